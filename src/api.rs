@@ -1,0 +1,3 @@
+//! The public contract as types: resources, keys and reasons. Pure.
+
+pub mod keys;

@@ -1,0 +1,35 @@
+//! Every name that podgraft writes on, or looks for in, a cluster. Stored objects carry them,
+//! so none may change.
+
+pub const GROUP: &str = "podgraft.dev";
+pub const API_VERSION: &str = "podgraft.dev/v1alpha1";
+/// The manager of all of podgraft's writes.
+pub const FIELD_MANAGER: &str = "podgraft";
+
+/// Pod or namespace label: `"false"` opts out of every injector.
+pub const INJECT: &str = "podgraft.dev/inject";
+/// Pod annotation: the injectors to opt out of.
+pub const SKIP: &str = "podgraft.dev/skip";
+/// Pod annotation: globs that narrow the chosen containers.
+pub const CONTAINERS: &str = "podgraft.dev/containers";
+/// Pod label, set by the webhook.
+pub const INJECTED: &str = "podgraft.dev/injected";
+/// Pod annotation, set by the webhook: `name=fingerprint,...`.
+pub const INJECTORS: &str = "podgraft.dev/injectors";
+/// Pod annotation, set by the webhook: the injectors that it left out, and why.
+pub const BLOCKED: &str = "podgraft.dev/blocked";
+/// The pod condition.
+pub const CONVERGED: &str = "podgraft.dev/injection-converged";
+
+/// Selects the main webhook configuration, by which commands find the install.
+pub const MAIN_CONFIGURATION: &str = "podgraft.dev/webhook=main";
+/// The entry of the main configuration that injects.
+pub const PODS_ENTRY: &str = "pods.podgraft.dev";
+/// The fail-closed entry of the main configuration, which only the probe matches.
+pub const PROBE_ENTRY: &str = "probe.podgraft.dev";
+/// Label, `"true"`, on the dry-run injector that the probe sends.
+pub const PROBE: &str = "podgraft.dev/probe";
+/// Annotation on that injector: the text that the reply's warning must repeat.
+pub const PROBE_NONCE: &str = "podgraft.dev/nonce";
+/// The reply to a probe warns with this text, then the nonce.
+pub const PROBE_REPLY: &str = "podgraft answered probe ";

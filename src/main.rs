@@ -1,0 +1,5 @@
+//! The `podgraft` binary.
+
+fn main() -> std::process::ExitCode {
+    podgraft::main()
+}
