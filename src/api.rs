@@ -1,3 +1,12 @@
 //! The public contract as types: resources, keys and reasons. Pure.
 
+pub mod crd;
+pub mod fingerprint;
 pub mod keys;
+pub mod pairs;
+pub mod reason;
+pub mod schema;
+pub mod selector;
+pub mod spec;
+pub mod status;
+pub mod validation;

@@ -6,5 +6,6 @@
 mod api;
 mod cli;
 mod cluster;
+mod inject;
 
 pub use cli::main;

@@ -33,3 +33,19 @@ pub const PROBE: &str = "podgraft.dev/probe";
 pub const PROBE_NONCE: &str = "podgraft.dev/nonce";
 /// The reply to a probe warns with this text, then the nonce.
 pub const PROBE_REPLY: &str = "podgraft answered probe ";
+
+/// Injector annotation: a change lifts a halt and forgets earlier restarts.
+pub const RETRY: &str = "podgraft.dev/retry";
+/// Workload annotation or label: `"false"` forbids restarts.
+pub const RESTART: &str = "podgraft.dev/restart";
+/// Workload annotation: the record of podgraft's latest restart.
+pub const RESTARTED: &str = "podgraft.dev/restarted";
+/// Label on each replica's own Lease, and the annotation that holds its report.
+pub const REPLICA: &str = "podgraft.dev/replica";
+
+/// Containers and volumes whose names start so are podgraft's.
+pub const NAME_PREFIX: &str = "podgraft-";
+/// Environment variables whose names start so are podgraft's.
+pub const ENV_PREFIX: &str = "PODGRAFT_";
+/// Mounts below this directory are podgraft's.
+pub const MOUNT_ROOT: &str = "/podgraft/";

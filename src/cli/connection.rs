@@ -19,6 +19,11 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// The namespace, if `-n` was given.
+    pub fn named_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     pub async fn client(&self) -> Result<kube::Client, client::Error> {
         client::connect(
             self.kubeconfig.as_deref(),

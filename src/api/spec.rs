@@ -1,0 +1,292 @@
+//! The spec of `AgentInjector` and `ClusterAgentInjector`.
+//!
+//! Field comments become the CRDs' descriptions and `docs/injector.md`. Fragments of pods stay
+//! JSON, so that they reach the pod as they were written. No field has a schema default: what is
+//! stored is what the user wrote.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as core;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::schema::embedded;
+use super::selector::Selector;
+
+/// An image reference holds no white space.
+const IMAGE: &str = r"^\S+$";
+/// These characters mean something to the kubelet or in a runtime's variable.
+const PATH: &str = r#"^[^\s"'$:=\\]*$"#;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Cluster,
+    Namespaced,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Cluster, Self::Namespaced];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cluster => "ClusterAgentInjector",
+            Self::Namespaced => "AgentInjector",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Cluster => "clusteragentinjectors",
+            Self::Namespaced => "agentinjectors",
+        }
+    }
+
+    /// The kind of the injectors in a namespace, where `""` stands for the cluster.
+    pub fn of_namespace(namespace: &str) -> Self {
+        if namespace.is_empty() { Self::Cluster } else { Self::Namespaced }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations)",
+    "message": "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations",
+}]))]
+pub struct Spec {
+    /// `false` takes the graft out of new pods, and with `rollout: Automatic` out of running ones. Default `true`.
+    pub enabled: Option<bool>,
+    /// The pods to inject, by their labels. `{}` takes every pod.
+    pub selector: Selector,
+    /// Narrows `selector` by annotations. Each key is looked up on the pod, else on its namespace.
+    #[serde(default)]
+    pub annotation_selector: Selector,
+    /// The namespaces to inject in, by their labels. Unset, every namespace. Only on a `ClusterAgentInjector`.
+    #[serde(default)]
+    pub namespace_selector: Selector,
+    /// The containers that get the agent. Unset, every regular container but the proxies of service meshes.
+    #[serde(default)]
+    pub containers: ContainerChoice,
+    /// The agent, and what each chosen container needs for it.
+    pub agent: Option<Agent>,
+    /// Containers to add. They run as native sidecars, so they start first and do not keep a Job from completing.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<Vec<core::Container>>", length(max = 16))]
+    pub sidecars: Vec<Value>,
+    /// Volumes to add, for `agent.volumeMounts` and for sidecars.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<Vec<core::Volume>>", length(max = 32))]
+    pub volumes: Vec<Value>,
+    /// Labels to add where the pod lacks them. They count in no injector's selector.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 64))]
+    pub pod_labels: BTreeMap<String, String>,
+    /// Annotations to add where the pod lacks them. They count in no injector's selector.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 64))]
+    pub pod_annotations: BTreeMap<String, String>,
+    /// Any text. A change gives the graft a new fingerprint, which rolls it out again.
+    #[serde(default)]
+    #[expect(dead_code, reason = "it acts through the fingerprint alone")]
+    pub revision: String,
+    /// `Automatic` restarts workloads whose pods have not converged. Default `Manual`.
+    #[serde(default)]
+    pub rollout: Rollout,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ContainerChoice {
+    /// Globs, with `*` and `?`. The container's name must match one. A mesh proxy is chosen only by its exact name.
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub names: Vec<String>,
+    /// Globs. The container's image must match one.
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub images: Vec<String>,
+    /// Globs. The container's name must match none.
+    #[schemars(length(max = 64), inner(length(max = 253)))]
+    pub exclude: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Rollout {
+    #[default]
+    Manual,
+    Automatic,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.runtime == 'custom' || has(self.image)", "message": "image is required, except for runtime custom"},
+    {"rule": "has(self.image) == has(self.path)", "message": "image and path go together"},
+    {"rule": "self.runtime == 'java' || !has(self.options) || size(self.options) == 0", "message": "options is only for runtime java"},
+    {"rule": "self.runtime != 'custom' || !has(self.variable)", "message": "runtime custom has no variable: use env"},
+    {"rule": "!has(self.path) || self.path.startsWith('/')", "message": "path must start with /"},
+    {"rule": "!has(self.entry) || !self.entry.startsWith('/')", "message": "entry must be relative to path"},
+]))]
+pub struct Agent {
+    /// How the agent is activated.
+    pub runtime: Runtime,
+    /// The image that holds the agent. Only `custom` can do without.
+    #[schemars(pattern(IMAGE), length(max = 1024))]
+    pub image: Option<String>,
+    /// The agent in that image: a file, or a directory whose contents are the agent.
+    #[schemars(pattern(PATH), length(min = 1, max = 1024))]
+    pub path: Option<String>,
+    /// Where `path` is a directory, the file to load, relative to it.
+    #[serde(default)]
+    #[schemars(pattern(PATH), length(max = 1024))]
+    pub entry: String,
+    /// For `java`, the text after `=` in `-javaagent`.
+    #[serde(default)]
+    #[schemars(length(max = 8192))]
+    pub options: String,
+    /// The environment variable that activates the agent, in place of the runtime's usual one.
+    #[schemars(length(min = 1, max = 253))]
+    pub variable: Option<String>,
+    /// How the agent gets into the pod. Default `Copy`.
+    #[serde(default)]
+    pub delivery: Delivery,
+    /// Whether a value that the image's `ENV` sets is kept when podgraft joins to that variable. Unset, wherever the cluster can.
+    pub preserve_image_env: Option<bool>,
+    /// For `image`. The default is Kubernetes' own.
+    #[schemars(extend("enum" = ["Always", "IfNotPresent", "Never"]))]
+    pub image_pull_policy: Option<String>,
+    /// Added to the pod's pull secrets.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<Vec<core::LocalObjectReference>>", length(max = 16))]
+    pub image_pull_secrets: Vec<Value>,
+    /// For the init containers that podgraft adds. Unset, those of the largest chosen container.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<core::ResourceRequirements>")]
+    pub resources: serde_json::Map<String, Value>,
+    /// For the init containers that podgraft adds. Unset, one that passes Pod Security `restricted`.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<core::SecurityContext>")]
+    pub security_context: serde_json::Map<String, Value>,
+    /// Environment variables for each chosen container, in this order, after its own.
+    #[serde(default)]
+    #[schemars(length(max = 128))]
+    pub env: Vec<EnvEntry>,
+    /// Sources of environment variables for each chosen container. Its own sources win.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<Vec<core::EnvFromSource>>", length(max = 16))]
+    pub env_from: Vec<Value>,
+    /// Mounts for each chosen container.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<Vec<core::VolumeMount>>", length(max = 32))]
+    pub volume_mounts: Vec<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    Java,
+    Nodejs,
+    Python,
+    Dotnet,
+    Custom,
+}
+
+impl Runtime {
+    pub fn variable(self) -> Option<&'static str> {
+        match self {
+            Self::Java => Some("JAVA_TOOL_OPTIONS"),
+            Self::Nodejs => Some("NODE_OPTIONS"),
+            Self::Python => Some("PYTHONPATH"),
+            Self::Dotnet => Some("DOTNET_STARTUP_HOOKS"),
+            Self::Custom => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Delivery {
+    #[default]
+    Copy,
+    Helper,
+    ImageVolume,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!self.name.startsWith('PODGRAFT_')", "message": "names that start with PODGRAFT_ are reserved"},
+    {"rule": "!has(self.valueFrom) || !has(self.value) || size(self.value) == 0", "message": "set value or valueFrom, not both"},
+    {"rule": "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || (has(self.value) && size(self.value) > 0)", "message": "Append and Prepend need a value"},
+    {"rule": "!has(self.separator) || (has(self.mode) && self.mode in ['Append', 'Prepend'])", "message": "separator is only for Append and Prepend"},
+]))]
+pub struct EnvEntry {
+    /// The variable.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// Its value. It may refer to earlier variables and to podgraft's, as `$(NAME)`.
+    #[serde(default)]
+    pub value: String,
+    /// Its source, as in a container's `env`.
+    #[serde(default)]
+    #[schemars(schema_with = "embedded::<core::EnvVarSource>")]
+    pub value_from: Option<Value>,
+    /// What happens where the container has a value: with `Default`, the container's `env` or `envFrom` wins.
+    #[serde(default)]
+    pub mode: Mode,
+    /// For `Append` and `Prepend`. Default one space.
+    #[schemars(length(max = 16))]
+    pub separator: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Default,
+    Override,
+    Append,
+    Prepend,
+}
+
+impl Mode {
+    pub fn joins(self) -> bool {
+        matches!(self, Self::Append | Self::Prepend)
+    }
+}
+
+impl Spec {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
+    }
+
+    /// Whether the graft joins text to a variable that an image may have set.
+    pub fn joins(&self) -> bool {
+        self.agent.as_ref().is_some_and(|agent| {
+            agent.runtime != Runtime::Custom || agent.env.iter().any(|entry| entry.mode.joins())
+        })
+    }
+
+    pub fn preserve_image_env(&self) -> Option<bool> {
+        self.agent.as_ref()?.preserve_image_env
+    }
+
+    /// Every image that the user named, each with its field.
+    pub fn images(&self) -> impl Iterator<Item = (String, &str)> {
+        let agent = self.agent.iter().filter_map(|a| Some(("spec.agent.image".to_owned(), a.image.as_deref()?)));
+        let sidecars = self.sidecars.iter().enumerate().filter_map(|(i, sidecar)| {
+            Some((format!("spec.sidecars[{i}].image"), sidecar["image"].as_str()?))
+        });
+        let volumes = self.volumes.iter().enumerate().filter_map(|(i, volume)| {
+            Some((format!("spec.volumes[{i}].image.reference"), volume["image"]["reference"].as_str()?))
+        });
+        agent.chain(sidecars).chain(volumes)
+    }
+}
+
+/// The text of a JSON field, empty where it is absent.
+pub fn text<'a>(object: &'a Value, field: &str) -> &'a str {
+    object[field].as_str().unwrap_or_default()
+}
+
+/// The items of a JSON list, none where it is absent.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,155 @@
+//! An injector's status. It is also podgraft's memory: replicas inject what `accepted` holds, and
+//! a new leader carries on from what it finds here.
+
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::reason::Reason;
+use super::schema::any_object;
+
+pub const ACCEPTED: &str = "Accepted";
+pub const READY: &str = "Ready";
+pub const CONVERGED: &str = "Converged";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    /// The generation that the conditions describe.
+    pub observed_generation: i64,
+    /// `Accepted`, `Ready` and `Converged`.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The pods that the injector concerns, by where they stand with it.
+    pub pods: Counts,
+    /// The first few workloads that have not converged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<Straggler>,
+    /// The spec in force. It stays so while a later one is not accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Accepted>,
+    /// Whether a value from an image's `ENV` survives a join.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_env: Option<ImageEnv>,
+    /// The latest fingerprints that have worked in a pod.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub worked: Vec<String>,
+    /// How the fingerprint in force is faring, until it has worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: i64,
+    #[schemars(with = "String")]
+    pub last_transition_time: Timestamp,
+}
+
+impl Condition {
+    pub fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Counts {
+    pub matched: u32,
+    pub converged: u32,
+    pub in_progress: u32,
+    pub pending: u32,
+    pub missed: u32,
+    pub failed: u32,
+    pub blocked: u32,
+    pub removal_pending: u32,
+}
+
+impl Counts {
+    pub fn add(&mut self, reason: Reason, pods: u32) {
+        *self.slot(reason) += pods;
+        if reason != Reason::RemovalPending {
+            self.matched += pods;
+        }
+    }
+
+    pub fn get(mut self, reason: Reason) -> u32 {
+        *self.slot(reason)
+    }
+
+    fn slot(&mut self, reason: Reason) -> &mut u32 {
+        match reason {
+            Reason::Failed => &mut self.failed,
+            Reason::Blocked => &mut self.blocked,
+            Reason::Missed => &mut self.missed,
+            Reason::Pending => &mut self.pending,
+            Reason::RemovalPending => &mut self.removal_pending,
+            Reason::InProgress => &mut self.in_progress,
+            Reason::Complete => &mut self.converged,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Straggler {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Accepted {
+    pub generation: i64,
+    pub fingerprint: String,
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    #[schemars(schema_with = "any_object")]
+    pub spec: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ImageEnv {
+    pub preserved: bool,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Trial {
+    pub fingerprint: String,
+    /// The value of the annotation `podgraft.dev/retry` when the trial began.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub retry: String,
+    /// After a retry, only pods created from then on count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub halted_namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub halted_everywhere: bool,
+    /// The first failure that led to a halt.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+}
+
+impl Trial {
+    pub fn halts(&self, namespace: &str) -> bool {
+        self.halted_everywhere || self.halted_namespaces.iter().any(|halted| halted == namespace)
+    }
+}
+
+impl Status {
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+}

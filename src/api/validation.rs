@@ -1,0 +1,235 @@
+//! What makes a spec unusable, as far as that can be told without a cluster. It repeats the CRDs'
+//! patterns and CEL rules, for `inject`, and adds what CEL cannot see.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::keys::{ENV_PREFIX, GROUP, MOUNT_ROOT, NAME_PREFIX};
+use super::selector::{Operator, Selector};
+use super::spec::{Agent, Delivery, Kind, Runtime, Spec, items, text};
+use super::{crd, schema};
+
+/// The variables that an injector may refer to, less their prefix.
+pub const VARIABLES: [&str; 7] = ["WORKLOAD", "NAMESPACE", "POD", "CONTAINER", "NODE", "AGENT_DIR", "SCRATCH_DIR"];
+/// Every replica holds each spec, and every matching pod grows by it.
+const LARGEST_SPEC: usize = 64 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {cause}")]
+pub struct Problem {
+    pub field: String,
+    pub cause: String,
+}
+
+impl Problem {
+    pub fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
+        Self { field: field.into(), cause: cause.into() }
+    }
+}
+
+fn require(holds: bool, field: &str, cause: &str) -> Result<(), Problem> {
+    if holds { Ok(()) } else { Err(Problem::new(field, cause)) }
+}
+
+/// Reads a spec as it was written.
+pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
+    static SCHEMAS: LazyLock<[Value; 2]> = LazyLock::new(|| Kind::ALL.map(crd::spec_schema));
+    require(is_dns_label(name), "metadata.name", "must be a DNS label: at most 63 of a-z, 0-9 and -")?;
+    require(!written.is_null(), "spec", "is required")?;
+    require(written.to_string().len() <= LARGEST_SPEC, "spec", "is larger than 64 KiB")?;
+    let mut written = written.clone();
+    schema::check(&SCHEMAS[kind as usize], &mut written, "spec")?;
+    let adds = ["agent", "sidecars", "volumes", "podLabels", "podAnnotations"];
+    require(
+        adds.iter().any(|field| written.get(field).is_some()),
+        "spec",
+        "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations",
+    )?;
+    let spec = Spec::deserialize(&written).map_err(|error| Problem::new("spec", error.to_string()))?;
+    check_spec(&spec)?;
+    Ok(spec)
+}
+
+fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
+fn is_label_value(value: &str) -> bool {
+    let inner = |c: char| matches!(c, '-' | '_' | '.');
+    value.len() <= 63
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || inner(c))
+        && value.trim_matches(inner).len() == value.len()
+}
+
+fn is_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
+    !name.is_empty() && is_label_value(name) && prefix.len() <= 253 && prefix.split('.').all(is_dns_label)
+}
+
+fn check_spec(spec: &Spec) -> Result<(), Problem> {
+    check_selector(&spec.selector, "spec.selector", is_label_value)?;
+    check_selector(&spec.namespace_selector, "spec.namespaceSelector", is_label_value)?;
+    check_selector(&spec.annotation_selector, "spec.annotationSelector", |_| true)?;
+    for (field, added) in [("podLabels", &spec.pod_labels), ("podAnnotations", &spec.pod_annotations)] {
+        for (key, value) in added {
+            let at = format!("spec.{field}.{key}");
+            require(is_key(key), &at, "is not a valid key")?;
+            require(key.split('/').next() != Some(GROUP), &at, "keys under podgraft.dev/ are reserved")?;
+            require(field != "podLabels" || is_label_value(value), &at, "is not a valid label value")?;
+        }
+    }
+    for (field, list) in [("sidecars", &spec.sidecars), ("volumes", &spec.volumes)] {
+        let mut names = BTreeSet::new();
+        for (i, item) in list.iter().enumerate() {
+            let (name, at) = (text(item, "name"), format!("spec.{field}[{i}].name"));
+            require(!name.starts_with(NAME_PREFIX), &at, "names that start with podgraft- are reserved")?;
+            require(names.insert(name), &at, "is used twice")?;
+        }
+    }
+    for (field, image) in spec.images() {
+        let valid = !image.is_empty() && !image.contains(char::is_whitespace);
+        require(valid, &field, "must be an image reference, with no white space")?;
+    }
+    for (i, sidecar) in spec.sidecars.iter().enumerate() {
+        check_mounts(items(&sidecar["volumeMounts"]), &format!("spec.sidecars[{i}].volumeMounts"))?;
+        for (j, entry) in items(&sidecar["env"]).iter().enumerate() {
+            check_entry(spec, text(entry, "name"), text(entry, "value"), &format!("spec.sidecars[{i}].env[{j}]"))?;
+        }
+    }
+    spec.agent.as_ref().map_or(Ok(()), |agent| check_agent(spec, agent))
+}
+
+fn check_selector(selector: &Selector, field: &str, is_value: fn(&str) -> bool) -> Result<(), Problem> {
+    for (key, value) in &selector.match_labels {
+        require(is_key(key) && is_value(value), &format!("{field}.matchLabels.{key}"), "can never match: not a valid key and value")?;
+    }
+    for (i, requirement) in selector.match_expressions.iter().enumerate() {
+        let at = format!("{field}.matchExpressions[{i}]");
+        let lists = matches!(requirement.operator, Operator::In | Operator::NotIn);
+        require(lists != requirement.values.is_empty(), &at, "In and NotIn need values; Exists and DoesNotExist take none")?;
+        let valid = is_key(&requirement.key) && requirement.values.iter().all(|value| is_value(value));
+        require(valid, &at, "has a key or value that is not valid")?;
+    }
+    Ok(())
+}
+
+fn check_agent(spec: &Spec, agent: &Agent) -> Result<(), Problem> {
+    let custom = agent.runtime == Runtime::Custom;
+    require(custom || agent.image.is_some(), "spec.agent.image", "image is required, except for runtime custom")?;
+    require(agent.image.is_some() == agent.path.is_some(), "spec.agent.path", "image and path go together")?;
+    require(agent.runtime == Runtime::Java || agent.options.is_empty(), "spec.agent.options", "options is only for runtime java")?;
+    check_references(spec, &agent.options, "spec.agent.options")?;
+    if let Some(variable) = &agent.variable {
+        require(!custom, "spec.agent.variable", "runtime custom has no variable: use env")?;
+        check_entry(spec, variable, "", "spec.agent.variable")?;
+    }
+    check_paths(agent)?;
+    check_mounts(&agent.volume_mounts, "spec.agent.volumeMounts")?;
+    for (i, entry) in agent.env.iter().enumerate() {
+        let at = format!("spec.agent.env[{i}]");
+        check_entry(spec, &entry.name, &entry.value, &at)?;
+        require(entry.value_from.is_none() || entry.value.is_empty(), &at, "set value or valueFrom, not both")?;
+        require(!entry.mode.joins() || !entry.value.is_empty(), &at, "Append and Prepend need a value")?;
+        require(entry.mode.joins() || entry.separator.is_none(), &at, "separator is only for Append and Prepend")?;
+    }
+    Ok(())
+}
+
+fn check_paths(agent: &Agent) -> Result<(), Problem> {
+    let Some(path) = &agent.path else { return Ok(()) };
+    for (field, path) in [("spec.agent.path", path), ("spec.agent.entry", &agent.entry)] {
+        let special = |c: char| c.is_whitespace() || "\"'$:=\\".contains(c);
+        require(!path.contains(special), field, "must hold no white space and none of \" ' $ : = \\")?;
+        require(path.split('/').all(|part| part != ".."), field, "must not hold ..")?;
+    }
+    require(path.starts_with('/'), "spec.agent.path", "path must start with /")?;
+    require(!agent.entry.starts_with('/'), "spec.agent.entry", "entry must be relative to path")?;
+    let loads_a_file = matches!(agent.runtime, Runtime::Java | Runtime::Nodejs | Runtime::Dotnet);
+    require(
+        !(loads_a_file && path.ends_with('/') && agent.entry.is_empty()),
+        "spec.agent.entry",
+        "is required where path is a directory",
+    )?;
+    let copyable = !path.trim_matches(['/', '.']).is_empty() && !format!("{path}/").starts_with(MOUNT_ROOT);
+    require(copyable || agent.delivery == Delivery::ImageVolume, "spec.agent.path", "cannot be / or below /podgraft, except with ImageVolume")
+}
+
+fn check_mounts(mounts: &[Value], field: &str) -> Result<(), Problem> {
+    let mut paths = BTreeSet::new();
+    for (i, mount) in mounts.iter().enumerate() {
+        let path = format!("{}/", text(mount, "mountPath").trim_end_matches('/'));
+        let at = format!("{field}[{i}].mountPath");
+        require(!path.starts_with(MOUNT_ROOT), &at, "paths below /podgraft are reserved")?;
+        require(paths.insert(path), &at, "is used twice")?;
+    }
+    Ok(())
+}
+
+fn check_entry(spec: &Spec, name: &str, value: &str, field: &str) -> Result<(), Problem> {
+    require(!name.starts_with(ENV_PREFIX), field, "names that start with PODGRAFT_ are reserved")?;
+    let printable = name.bytes().all(|b| b.is_ascii_graphic() && !b"=()$".contains(&b));
+    require(printable && !name.is_empty(), field, "is not a usable variable name")?;
+    check_references(spec, value, field)
+}
+
+fn check_references(spec: &Spec, value: &str, field: &str) -> Result<(), Problem> {
+    for name in references(value).filter_map(|(_, name)| name.strip_prefix(ENV_PREFIX)) {
+        let cause = format!("$({ENV_PREFIX}{name}) is not one of podgraft's variables: {}", VARIABLES.join(", "));
+        require(VARIABLES.contains(&name), field, &cause)?;
+        let has_files = spec.agent.as_ref().is_some_and(|agent| agent.image.is_some());
+        require(has_files || name != "AGENT_DIR", field, "$(PODGRAFT_AGENT_DIR) needs agent.image")?;
+    }
+    Ok(())
+}
+
+/// Each `$(NAME)` that the kubelet would expand, with its place. `$$` is an escaped `$`.
+pub fn references(value: &str) -> impl Iterator<Item = (std::ops::Range<usize>, &str)> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + value[at..].find('$')?;
+            let rest = &value[start + 1..];
+            at = start + if rest.starts_with('$') { 2 } else { 1 };
+            if let Some((name, _)) = rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+                at = start + name.len() + 3;
+                return Some((start..at, name));
+            }
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_are_read_as_the_kubelet_reads_them() {
+        let names: Vec<_> = references("$(A) $$(B) $$$(C) $D $(E").map(|(_, name)| name).collect();
+        assert_eq!(names, ["A", "C"]);
+    }
+
+    /// The cluster tests hold the API server to the same table.
+    #[test]
+    fn each_mistake_is_named_with_its_field() {
+        #[derive(Deserialize)]
+        struct Mistake {
+            spec: Value,
+            field: String,
+            cause: String,
+        }
+        let mistakes: Vec<Mistake> = serde_saphyr::from_str(include_str!("../../tests/fixtures/mistakes.yaml")).unwrap();
+        for Mistake { mut spec, field, cause } in mistakes {
+            if spec.get("selector").is_none() {
+                spec["selector"] = serde_json::json!({});
+            }
+            let problem = parse(Kind::Namespaced, "a", &spec).map(drop).unwrap_err();
+            assert!(problem.field == field && problem.cause.contains(&cause), "{spec}: {problem}");
+        }
+    }
+}

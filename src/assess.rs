@@ -1,0 +1,17 @@
+//! Where each pod, workload and injector stands, and what to do next. Pure: it sees the cluster as
+//! the slim records of [`state`], and is told the time.
+
+pub mod acceptance;
+mod advice;
+pub mod condition;
+pub mod explanation;
+mod failure;
+mod halt;
+pub mod reachability;
+pub mod restart;
+pub mod schedule;
+pub mod state;
+pub mod status;
+pub mod survey;
+#[cfg(test)]
+mod tests;

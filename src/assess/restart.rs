@@ -1,0 +1,256 @@
+//! Whether one workload should be restarted, and whether an earlier restart is still under way.
+//! Everything is told from the workload's own record, so a new leader repeats nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::condition::{InForce, Setting, Standing};
+use super::state::{Carried, PodState, RestartRecord, WorkloadKind, WorkloadState};
+use super::status::PROPAGATING;
+use super::survey::Judged;
+use crate::api::reason::Reason;
+use crate::api::spec::Rollout;
+use crate::api::status::{ACCEPTED, Condition, READY};
+use crate::inject::owner::Owner;
+
+const BETWEEN_MISSED: SignedDuration = SignedDuration::from_hours(1);
+
+/// Whose changes restart workloads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Drivers {
+    /// podgraft was installed with no right to change workloads.
+    Forbidden,
+    Automatic,
+    /// `podgraft rollout INJECTOR`.
+    One(String),
+    /// `podgraft rollout --all`, which also clears the grafts of injectors that are gone.
+    All,
+}
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub drivers: Drivers,
+    pub timeout: SignedDuration,
+}
+
+/// A fingerprint that has not yet worked, as the injector's UID and the fingerprint.
+pub type Unproven = (String, String);
+
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub namespace: String,
+    pub kind: WorkloadKind,
+    pub name: String,
+    pub state: Arc<WorkloadState>,
+    /// The record to write, less its time.
+    pub record: RestartRecord,
+    /// The injectors for whose sake it is restarted.
+    pub causes: BTreeSet<String>,
+    pub unproven: Vec<Unproven>,
+}
+
+impl Candidate {
+    pub fn cause(&self) -> String {
+        Vec::from_iter(self.causes.iter().map(String::as_str)).join(", ")
+    }
+}
+
+impl std::fmt::Display for Candidate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{} in {}", self.kind.name(), self.name, self.namespace)
+    }
+}
+
+/// A restart whose outcome is not yet known.
+#[derive(Debug, Clone)]
+pub struct Active {
+    pub namespace: String,
+    pub workload: Owner,
+    /// False once it has completed, while its fingerprints are still on trial.
+    pub holds_slot: bool,
+    pub unproven: Vec<Unproven>,
+}
+
+#[derive(Debug, Default)]
+pub enum Step {
+    #[default]
+    Nothing,
+    /// A restart is called for but not made. The sentence says why.
+    Hold(String),
+    Restart(Box<Candidate>),
+}
+
+#[derive(Debug, Default)]
+pub struct Review {
+    pub step: Step,
+    pub active: Option<Active>,
+    /// The injectors of which some pod has another graft than a new pod would get.
+    pub outdated: BTreeSet<String>,
+    pub wake: Option<Timestamp>,
+}
+
+/// Whether podgraft's latest restart of the workload made this pod with this graft.
+pub fn brought(workload: &WorkloadState, pod: &PodState, graft: &Carried, policy: &Policy) -> bool {
+    workload.record.as_ref().is_some_and(|record| {
+        // The record's time is podgraft's and the pod's is the API server's.
+        let age = pod.created.duration_since(record.at);
+        record.grafts.get(&*graft.injector).is_some_and(|given| **given == *graft.fingerprint)
+            && (SignedDuration::from_secs(-5)..policy.timeout).contains(&age)
+    })
+}
+
+pub fn review(owner: &Owner, state: Option<&Arc<WorkloadState>>, pods: &[Judged], setting: &Setting, policy: &Policy) -> Review {
+    let (Some(kind), Some(state)) = (WorkloadKind::parse(&owner.kind), state) else {
+        let driven = pods.iter().flat_map(|(_, standings)| standings).any(|standing| drives(policy, setting, &standing.injector));
+        let hold = || Step::Hold("podgraft restarts only Deployments, StatefulSets and DaemonSets.".to_owned());
+        return Review { step: if driven { hold() } else { Step::Nothing }, ..Review::default() };
+    };
+    let calls = setting.calls(&state.template);
+    let applied = calls.iter().filter(|call| !call.injector.is_halted_in(setting.name()));
+    let target = applied.map(|call| (call.injector.name.clone(), call.injector.fingerprint.clone())).collect();
+    Case { owner, kind, state, pods, setting, policy, calls, target }.review()
+}
+
+fn drives(policy: &Policy, setting: &Setting, injector: &str) -> bool {
+    match &policy.drivers {
+        Drivers::All => true,
+        Drivers::One(name) => name == injector,
+        Drivers::Automatic | Drivers::Forbidden => setting.injector(injector).is_some_and(|found| found.injector.spec.rollout == Rollout::Automatic),
+    }
+}
+
+struct Case<'a> {
+    owner: &'a Owner,
+    kind: WorkloadKind,
+    state: &'a Arc<WorkloadState>,
+    pods: &'a [Judged<'a>],
+    setting: &'a Setting<'a>,
+    policy: &'a Policy,
+    /// The injectors that call for a pod made from the template now.
+    calls: Vec<InForce<'a>>,
+    /// The grafts that such a pod would get.
+    target: BTreeMap<String, String>,
+}
+
+impl Case<'_> {
+    fn standings(&self) -> impl Iterator<Item = (&PodState, &Standing)> {
+        self.pods.iter().flat_map(|(pod, standings)| standings.iter().map(move |standing| (*pod, standing)))
+    }
+
+    /// The pod lacks what is called for, and a new pod would have it.
+    fn is_outdated(&self, pod: &PodState, standing: &Standing) -> bool {
+        let wanted = standing.wanted.as_deref();
+        standing.reason != Reason::Blocked
+            && pod.subject.carried(&standing.injector) != wanted
+            && self.target.get(&standing.injector).map(String::as_str) == wanted
+    }
+
+    /// An unready pod whose graft is no longer called for, and is to blame.
+    fn broken_pod(&self) -> Option<&PodState> {
+        self.standings().find_map(|(pod, standing)| {
+            let graft = pod.graft(&standing.injector).filter(|_| !pod.ready && self.is_outdated(pod, standing))?;
+            (standing.reason == Reason::Failed || brought(self.state, pod, graft, self.policy)).then_some(pod)
+        })
+    }
+
+    fn unproven(&self) -> Vec<Unproven> {
+        let calls = self.calls.iter().filter(|call| self.target.contains_key(&call.injector.name));
+        calls.filter(|call| !call.state.has_worked(&call.injector.fingerprint)).map(|call| (call.state.uid.clone(), call.injector.fingerprint.clone())).collect()
+    }
+
+    fn retries(&self) -> BTreeMap<String, String> {
+        let retrying = self.setting.injectors.iter().filter(|found| !found.state.retry.is_empty());
+        retrying.map(|found| (found.state.name.clone(), found.state.retry.clone())).collect()
+    }
+
+    fn review(&self) -> Review {
+        let outdated: BTreeSet<_> = self.standings().filter(|(pod, s)| self.is_outdated(pod, s)).map(|(_, s)| s.injector.clone()).collect();
+        let causes: BTreeSet<_> = outdated.iter().filter(|name| drives(self.policy, self.setting, name)).cloned().collect();
+        let retries = self.retries();
+        let record = self.state.record.as_deref().filter(|record| causes.iter().all(|name| record.retries.get(name) == retries.get(name)));
+        let latest = record.filter(|record| record.grafts == self.target);
+        let deadline = latest.and_then(|record| record.at.checked_add(self.policy.timeout).ok()).filter(|&deadline| self.setting.now < deadline);
+        let active = deadline.and_then(|_| self.active());
+        let mut review = Review { wake: deadline.filter(|_| active.is_some()), outdated, ..Review::default() };
+        if !causes.is_empty() {
+            let missed = self.standings().any(|(_, standing)| standing.reason == Reason::Missed && causes.contains(&standing.injector));
+            let missed_at = record.and_then(|record| record.missed_at);
+            let again = missed_at.and_then(|at| at.checked_add(BETWEEN_MISSED).ok()).filter(|&again| self.setting.now < again);
+            let repeat = match latest {
+                Some(_) if active.as_ref().is_some_and(|active| active.holds_slot) => Some("podgraft has restarted it, and the rollout is under way."),
+                Some(_) if missed && again.is_some() => Some("podgraft restarts a workload for missed pods at most once an hour."),
+                Some(_) if !missed => Some("podgraft has restarted it once for this change; change the injector's annotation podgraft.dev/retry to have it try again."),
+                _ => None,
+            };
+            review.wake = review.wake.or(again.filter(|_| missed));
+            let hold = self.stuck(latest.is_some()).or(repeat.map(str::to_owned)).or_else(|| self.obstacle(&causes));
+            review.step = hold.map_or_else(
+                || {
+                    let missed_at = if missed { Some(self.setting.now) } else { missed_at };
+                    Step::Restart(Box::new(Candidate {
+                        namespace: self.setting.name().to_owned(),
+                        kind: self.kind,
+                        name: self.owner.name.to_string(),
+                        state: Arc::clone(self.state),
+                        record: RestartRecord { at: self.setting.now, grafts: self.target.clone(), retries, missed_at },
+                        causes,
+                        unproven: self.unproven(),
+                    }))
+                },
+                Step::Hold,
+            );
+        }
+        review.active = active;
+        review
+    }
+
+    fn active(&self) -> Option<Active> {
+        let failed = self.state.stalled || self.standings().any(|(pod, standing)| standing.reason == Reason::Failed && !self.is_outdated(pod, standing));
+        let holds_slot = !self.state.settled && !failed;
+        // A crash may come after the rollout has completed, so the trial lasts until it is decided.
+        let running = |fingerprint: &str| {
+            self.standings().any(|(pod, s)| s.reason != Reason::Blocked && pod.subject.carried(&s.injector) == Some(fingerprint))
+        };
+        let unproven: Vec<_> = self.unproven().into_iter().filter(|(_, fingerprint)| holds_slot || running(fingerprint)).collect();
+        (holds_slot || !unproven.is_empty())
+            .then(|| Active { namespace: self.setting.name().to_owned(), workload: self.owner.clone(), holds_slot, unproven })
+    }
+
+    /// A StatefulSet does not replace a pod that never became ready, whatever its template says.
+    fn stuck(&self, restarted: bool) -> Option<String> {
+        let pod = self.broken_pod().filter(|_| restarted && self.kind == WorkloadKind::StatefulSet)?;
+        Some(format!("It is stuck on a pod with an outdated graft. To free it, run: kubectl delete pod {} -n {}", pod.name, self.setting.name()))
+    }
+
+    fn obstacle(&self, causes: &BTreeSet<String>) -> Option<String> {
+        if self.policy.drivers == Drivers::Forbidden {
+            return Some("podgraft was installed with rollout.enabled: false.".to_owned());
+        }
+        if let Some(why) = self.state.untouchable {
+            return Some(format!("podgraft leaves it alone: it {why}."));
+        }
+        let healing = self.broken_pod().is_some();
+        let waits_for = |name: &str| Some(format!("Its restart waits until injector {name} is Ready."));
+        for found in causes.iter().filter_map(|name| self.setting.injector(name)) {
+            // A removal needs no webhook, but every replica must have stopped adding the graft.
+            let served = found.state.condition(ACCEPTED).is_some_and(Condition::holds)
+                && found.state.condition(READY).is_some_and(|ready| ready.reason != PROPAGATING);
+            let adds = self.target.contains_key(&found.injector.name);
+            if !served || adds && (!found.state.is_ready() || self.setting.fault.is_some()) {
+                return waits_for(&found.injector.name);
+            }
+        }
+        // New pods would lose another injector's graft that the running ones have.
+        let would_lose = |call: &&InForce| {
+            let unreachable = self.setting.fault.is_some() || call.injector.is_halted_in(self.setting.name());
+            unreachable && self.pods.iter().any(|(pod, _)| pod.graft(&call.injector.name).is_some())
+        };
+        match self.calls.iter().find(would_lose) {
+            _ if healing => None,
+            Some(call) => waits_for(&call.injector.name),
+            None => (!self.state.settled).then(|| "Its restart waits until it is fully available.".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The slim pod, kept for every pod in the cluster.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{Meta, Slim};
+use crate::api::keys;
+use crate::api::reason::Reason;
+use crate::inject::env_file::REFUSAL;
+use crate::inject::marker::{self, Marker};
+use crate::inject::names::CAPTURE_PREFIX;
+use crate::inject::owner::Owner;
+use crate::inject::subject::Subject;
+use crate::inject::view::PodView;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodState {
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    pub created: Timestamp,
+    pub subject: Subject,
+    pub owner: Option<Owner>,
+    pub life: Life,
+    pub ready: bool,
+    /// Whether its labels, or podgraft's annotations on it, may have changed since it was admitted.
+    pub relabelled: bool,
+    pub reannotated: bool,
+    pub grafts: Box<[Carried]>,
+    pub condition: Option<Written>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    Active,
+    Succeeded,
+    /// Failed, or being deleted.
+    Over,
+}
+
+/// podgraft's condition, as it stands on the pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Written {
+    /// `None` is a later release's.
+    pub reason: Option<Reason>,
+    headline: u64,
+}
+
+impl Written {
+    /// What follows this in a message is another's text. It may change with no change of cause.
+    pub const QUOTE: &str = " Reported: ";
+
+    pub fn new(reason: Option<Reason>, message: &str) -> Self {
+        let mut hasher = DefaultHasher::new();
+        message.split(Self::QUOTE).next().hash(&mut hasher);
+        Self { reason, headline: hasher.finish() }
+    }
+}
+
+/// How one graft is faring in the pod.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Carried {
+    pub injector: Box<str>,
+    pub fingerprint: Box<str>,
+    pub delivered: bool,
+    /// Since when the pod has been ready, if none of the graft's containers has restarted.
+    pub steady_since: Option<Timestamp>,
+    pub troubles: Box<[Trouble]>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trouble {
+    pub container: Box<str>,
+    /// Whether the graft brought the container and its image, and did not just give it the agent.
+    pub ours: bool,
+    pub symptom: Symptom,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Symptom {
+    CannotPull { image: Box<str>, message: Box<str> },
+    CannotCreate { message: Box<str> },
+    /// `recovered` is when it last started, if it is now running and ready.
+    Exited { code: i32, twice: bool, message: Box<str>, recovered: Option<Timestamp> },
+    /// The helper could not carry the application's value, and left the agent out.
+    Refused { message: Box<str> },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    #[serde(rename = "type")]
+    type_: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: Box<str>,
+    image: Box<str>,
+    ready: bool,
+    started: Option<bool>,
+    restart_count: u32,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Option<Detail>,
+    running: Option<Detail>,
+    terminated: Option<Detail>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Detail {
+    reason: String,
+    message: String,
+    exit_code: i32,
+    started_at: Option<Timestamp>,
+}
+
+impl ContainerStatus {
+    fn has_succeeded(&self) -> bool {
+        self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
+    }
+
+    fn has_run(&self) -> bool {
+        self.state.running.is_some() || self.state.terminated.is_some() || self.restart_count > 0 || self.last_state.terminated.is_some()
+    }
+
+    fn symptom(&self) -> Option<Symptom> {
+        let clip = |message: &str| Box::from(&message.trim()[..message.trim().floor_char_boundary(400)]);
+        if let Some(Detail { reason, message, .. }) = &self.state.waiting {
+            if reason.contains("Image") || reason == "RegistryUnavailable" {
+                return Some(Symptom::CannotPull { image: self.image.clone(), message: clip(message) });
+            } else if reason.starts_with("CreateContainer") {
+                return Some(Symptom::CannotCreate { message: clip(message) });
+            }
+        }
+        let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
+        if end.exit_code == 0 {
+            let refusal = end.message.strip_prefix(REFUSAL).filter(|_| self.name.starts_with(CAPTURE_PREFIX))?;
+            return Some(Symptom::Refused { message: clip(refusal) });
+        }
+        // Only podgraft's own commands are quoted: another's last words may hold its environment.
+        let quotable = self.name.starts_with(keys::NAME_PREFIX) || end.reason == "StartError";
+        Some(Symptom::Exited {
+            code: end.exit_code,
+            twice: self.restart_count + u32::from(self.state.running.is_none()) >= 2,
+            message: clip(if quotable && !end.message.is_empty() { &end.message } else { &end.reason }),
+            recovered: self.state.running.as_ref().and_then(|running| running.started_at).filter(|_| self.ready),
+        })
+    }
+}
+
+fn carried(marker: &Marker, subject: &Subject, status: &Status, ready_since: Option<Timestamp>) -> Carried {
+    let added = &marker.record.init_containers;
+    let added_statuses = || status.init_container_statuses.iter().filter(|status| added.iter().any(|name| **name == *status.name));
+    let is_chosen = |name: &str| subject.marks().any(|(injector, _, container)| injector == marker.injector && container == name);
+    let chosen = || status.container_statuses.iter().filter(|status| is_chosen(&status.name));
+    let is_up = |status: &&ContainerStatus| status.has_succeeded() || status.started == Some(true) && !status.name.starts_with(keys::NAME_PREFIX);
+    let trouble = |status: &ContainerStatus, added: bool| {
+        let symptom = status.symptom()?;
+        // A capture container has the application's image and sources, and so their faults.
+        let borrowed = status.name.starts_with(CAPTURE_PREFIX) && matches!(symptom, Symptom::CannotPull { .. } | Symptom::CannotCreate { .. });
+        Some(Trouble { container: status.name.clone(), ours: added && !borrowed, symptom })
+    };
+    Carried {
+        injector: marker.injector.as_str().into(),
+        fingerprint: marker.fingerprint.as_str().into(),
+        delivered: chosen().any(ContainerStatus::has_run) || !added.is_empty() && added_statuses().filter(is_up).count() == added.len(),
+        steady_since: ready_since.filter(|_| added_statuses().chain(chosen()).all(|status| status.restart_count == 0)),
+        troubles: added_statuses().filter_map(|s| trouble(s, true)).chain(chosen().filter_map(|s| trouble(s, false))).collect(),
+    }
+}
+
+impl Slim for PodState {
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Meta<'a>,
+            #[serde(default)]
+            status: Status,
+        }
+        let Object { metadata, status } = serde_json::from_str(json)?;
+        let view: PodView = serde_json::from_str(json)?;
+        let markers = marker::read(&view);
+        let subject = Subject::new(&view, &markers);
+        let condition = |type_: &str| status.conditions.iter().find(|condition| condition.type_ == type_);
+        let ready = condition("Ready").filter(|ready| ready.status == "True");
+        let mut grafts: Vec<Carried> = Vec::new();
+        for (_, marker) in &markers {
+            if grafts.iter().all(|graft| *graft.injector != marker.injector) {
+                grafts.push(carried(marker, &subject, &status, ready.and_then(|ready| ready.last_transition_time)));
+            }
+        }
+        // Times are whole seconds, so a second manager counts as a later write.
+        let written_later = |field| metadata.writes(field).enumerate().any(|(i, time)| i > 0 || time > metadata.creation_timestamp);
+        Ok(Self {
+            created: metadata.creation_timestamp,
+            owner: Owner::of(&view),
+            life: match status.phase.as_str() {
+                "Succeeded" => Life::Succeeded,
+                "Failed" => Life::Over,
+                _ if metadata.deletion_timestamp.is_some() => Life::Over,
+                _ => Life::Active,
+            },
+            ready: ready.is_some(),
+            relabelled: written_later("f:labels") || written_later("f:podgraft.dev/"),
+            reannotated: written_later("f:annotations"),
+            grafts: grafts.into(),
+            condition: condition(keys::CONVERGED).map(|ours| Written::new(Reason::parse(&ours.reason), &ours.message)),
+            subject,
+            name: metadata.name,
+            uid: metadata.uid,
+        })
+    }
+
+    /// A removed label leaves no trace in `managedFields`.
+    fn succeed(&mut self, previous: &Self, _: Timestamp) {
+        if self.uid == previous.uid {
+            let (now, before) = (&self.subject, &previous.subject);
+            let opted_in = [keys::SKIP, keys::CONTAINERS].iter().any(|key| now.annotations.get(key) != before.annotations.get(key));
+            self.relabelled |= previous.relabelled || opted_in || now.labels != before.labels || now.containers != before.containers;
+            self.reannotated |= previous.reannotated || now.annotations != before.annotations;
+        }
+    }
+}
+
+impl PodState {
+    pub fn graft(&self, injector: &str) -> Option<&Carried> {
+        self.grafts.iter().find(|graft| &*graft.injector == injector)
+    }
+
+    /// A pod with no controller is its own workload.
+    pub fn workload(&self) -> Owner {
+        self.owner.clone().unwrap_or_else(|| Owner::new("Pod", &self.name))
+    }
+}

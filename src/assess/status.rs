@@ -1,0 +1,151 @@
+//! An injector's next status.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::acceptance::{Refusal, Rules};
+use super::halt;
+use super::reachability::Reach;
+use super::state::InjectorState;
+use super::survey::Tally;
+use crate::api::fingerprint;
+use crate::api::reason::Reason;
+use crate::api::status::{ACCEPTED, Accepted, CONVERGED, Condition, Counts, READY, Status};
+use crate::inject::Injector;
+
+/// Why `Ready` is false while some replica does not yet serve what is in force.
+pub const PROPAGATING: &str = "Propagating";
+pub const NAME_TAKEN: &str = "NameTaken";
+pub const NOT_ACCEPTED: &str = "NotAccepted";
+const LISTED_WORKLOADS: usize = 20;
+
+pub struct Inputs<'a> {
+    pub state: &'a InjectorState,
+    /// The verdict on the written generation.
+    pub acceptance: &'a Result<(), Refusal>,
+    pub rules: &'a Rules,
+    /// Whether every replica serves what is in force.
+    pub served: bool,
+    pub reach: &'a Reach,
+    /// Its tally in each namespace; `None` until the pods are known.
+    pub tallies: Option<&'a [(&'a str, &'a Tally)]>,
+    pub now: Timestamp,
+}
+
+type Finding = (Option<bool>, String, String);
+
+fn finding(holds: bool, reason: &str, message: impl Into<String>) -> Finding {
+    (Some(holds), reason.to_owned(), message.into())
+}
+
+pub fn next(inputs: &Inputs) -> Status {
+    let Inputs { state, now, .. } = *inputs;
+    let mut status = Status { observed_generation: state.generation, ..state.status.clone() };
+    let in_force = put_in_force(&mut status, inputs);
+    halt::begin(&mut status, &state.retry, now);
+    // Tallies describe the pods under what was in force, and say nothing of what is only now to be.
+    let same_spec = status.accepted == state.status.accepted;
+    let tallies = inputs.tallies.filter(|_| same_spec);
+    if let Some(tallies) = tallies {
+        if status.trial == state.status.trial {
+            halt::advance(&mut status, tallies);
+        }
+        count(&mut status, tallies);
+    }
+    let halts = |status: &Status| status.trial.as_ref().map(|trial| trial.halted_namespaces.len()).unwrap_or_default();
+    let served = same_spec && halts(&status) >= halts(&state.status) && (inputs.served || state.is_ready());
+
+    let accepted = match inputs.acceptance {
+        Ok(()) => finding(true, ACCEPTED, "The spec is in force."),
+        Err(Refusal { reason, message }) => {
+            let kept = status.accepted.as_ref().map(|kept| format!(". Generation {} stays in force.", kept.generation));
+            finding(false, reason, format!("{message}{}", kept.unwrap_or_default()))
+        }
+    };
+    let findings = [(ACCEPTED, Some(accepted)), (READY, ready(&status, in_force.as_ref(), served, inputs)), (CONVERGED, converged(&status, tallies.is_some()))];
+    status.conditions = findings.into_iter().map(|(type_, finding)| condition(type_, finding, state, now)).collect();
+    status
+}
+
+/// Returns the injector that is in force afterwards.
+fn put_in_force(status: &mut Status, inputs: &Inputs) -> Option<Injector> {
+    let Inputs { state, rules, .. } = *inputs;
+    if inputs.acceptance.is_ok() && status.accepted.as_ref().is_none_or(|accepted| accepted.spec != state.written || accepted.generation != state.generation) {
+        let spec = state.written.clone();
+        status.accepted = Some(Accepted { generation: state.generation, fingerprint: fingerprint::of(&spec), since: inputs.now, spec });
+    }
+    let name_taken = inputs.acceptance.as_ref().is_err_and(|refusal| refusal.reason == NAME_TAKEN);
+    let in_force = status.accepted.as_ref().and_then(|accepted| Injector::new(&state.namespace, &state.name, &accepted.spec).ok());
+    let in_force = in_force.filter(|injector| !name_taken && rules.permit(&injector.spec).is_ok());
+    status.image_env = in_force.as_ref().and_then(|injector| rules.capabilities.image_env(&injector.spec));
+    if in_force.is_none() {
+        status.accepted = None;
+    }
+    in_force
+}
+
+fn count(status: &mut Status, tallies: &[(&str, &Tally)]) {
+    status.pods = Counts::default();
+    for ((_, tally), reason) in tallies.iter().flat_map(|tally| Reason::ALL.map(|reason| (tally, reason))) {
+        status.pods.add(reason, tally.counts.get(reason));
+    }
+    let mut stragglers: Vec<_> = tallies.iter().flat_map(|(_, tally)| &tally.stragglers).collect();
+    stragglers.sort_by_key(|straggler| Reason::parse(&straggler.reason));
+    status.workloads = stragglers.into_iter().take(LISTED_WORKLOADS).cloned().collect();
+}
+
+/// `None` where nothing is known yet.
+fn ready(status: &Status, in_force: Option<&Injector>, served: bool, inputs: &Inputs) -> Option<Finding> {
+    let Some(injector) = in_force.filter(|_| inputs.acceptance.is_ok()) else {
+        return Some(finding(false, NOT_ACCEPTED, "This generation is not in force; see the condition Accepted."));
+    };
+    let trial = status.trial.as_ref().filter(|trial| !trial.halted_namespaces.is_empty());
+    let lift = "Correct the injector, or change its annotation podgraft.dev/retry.";
+    Some(match (trial, inputs.reach) {
+        (Some(trial), _) if trial.halted_everywhere && injector.spec.is_enabled() => {
+            finding(false, "Halted", format!("New pods are admitted without it. {lift} {}", trial.cause))
+        }
+        (_, Reach::Broken { verdict, evidence }) if injector.spec.is_enabled() => {
+            finding(false, verdict.as_str(), format!("The API server cannot call the webhook, so new pods are missed. Run podgraft diagnose. Its error: {evidence}"))
+        }
+        _ if !served => finding(false, PROPAGATING, "Not every replica of podgraft serves this generation yet."),
+        _ if !injector.spec.is_enabled() => finding(false, "Disabled", "The spec says enabled: false."),
+        (_, Reach::Unknown | Reach::Broken { .. }) => return None,
+        (Some(trial), Reach::Reachable) => {
+            finding(true, READY, format!("New pods get it, but for those in {}, where it is halted. {lift} {}", trial.halted_namespaces.join(", "), trial.cause))
+        }
+        (None, Reach::Reachable) => finding(true, READY, "New pods get it."),
+    })
+}
+
+fn converged(status: &Status, counted: bool) -> Option<Finding> {
+    if status.accepted.is_none() {
+        return Some(finding(false, NOT_ACCEPTED, "No generation is in force."));
+    }
+    let worst = Reason::ALL.into_iter().find(|&reason| reason != Reason::Complete && status.pods.get(reason) > 0);
+    counted.then(|| match worst {
+        None => finding(true, CONVERGED, "Every pod that it concerns has converged."),
+        Some(reason) => finding(false, reason.as_str(), "Some pods have not converged; status.workloads and podgraft status list them."),
+    })
+}
+
+/// With no finding, what was known of this generation stands: a new leader flips nothing.
+fn condition(type_: &str, finding: Option<Finding>, state: &InjectorState, now: Timestamp) -> Condition {
+    if let (None, Some(known)) = (&finding, state.condition(type_)) {
+        return known.clone();
+    }
+    let (holds, reason, message) = finding.unwrap_or((None, PROPAGATING.to_owned(), "podgraft is finding out.".to_owned()));
+    let status = match holds {
+        Some(true) => "True",
+        Some(false) => "False",
+        None => "Unknown",
+    };
+    let unchanged = state.status.condition(type_).filter(|before| before.status == status);
+    Condition {
+        type_: type_.to_owned(),
+        status: status.to_owned(),
+        reason,
+        message,
+        observed_generation: state.generation,
+        last_transition_time: unchanged.map_or(now, |before| before.last_transition_time),
+    }
+}

@@ -1,0 +1,102 @@
+//! `podgraft run`. The chart sets these flags from its values.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use humantime::parse_duration;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use super::connection::Connection;
+use crate::assess::restart::{Drivers, Policy};
+use crate::control::Settings;
+use crate::operator::{self, Serving};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Durations are written as 30s or 7d. The namespace is podgraft's own.")]
+pub struct Args {
+    /// This replica's pod
+    #[arg(long, env = "POD_NAME")]
+    pod_name: String,
+    /// That pod's UID, so that the replica's Lease goes when the pod does
+    #[arg(long, env = "POD_UID")]
+    pod_uid: Option<String>,
+    /// podgraft's image, which some injected init containers run
+    #[arg(long, default_value = "podgraft:dev")]
+    image: String,
+    /// That image cannot be pulled without a pull secret
+    #[arg(long)]
+    image_needs_pull_secrets: bool,
+    /// The webhook's port
+    #[arg(long, default_value_t = 10250)]
+    port: u16,
+    /// The port of /healthz, /readyz and /metrics
+    #[arg(long, default_value_t = 10271)]
+    health_port: u16,
+    /// How long calls are still accepted after SIGTERM
+    #[arg(long, default_value = "5s", value_parser = parse_duration)]
+    shutdown_grace: Duration,
+    /// How long a CA is valid, at least 2m
+    #[arg(long, default_value = "365d", value_parser = |text: &str| at_least(text, "2m"))]
+    ca_lifetime: Duration,
+    /// How long a serving certificate is valid, at least 30s
+    #[arg(long, default_value = "7d", value_parser = |text: &str| at_least(text, "30s"))]
+    leaf_lifetime: Duration,
+    /// A glob of the images that injectors may use; repeat it for more
+    #[arg(long = "allowed-image", value_name = "GLOB", default_value = "*")]
+    allowed_images: Vec<String>,
+    /// Never restart a workload
+    #[arg(long)]
+    no_rollout: bool,
+    /// How many workloads are restarted at once
+    #[arg(long, default_value_t = 3)]
+    rollout_max_concurrent: usize,
+    /// How long a restart may hold its slot
+    #[arg(long, default_value = "10m", value_parser = parse_duration)]
+    rollout_timeout: Duration,
+    /// The least severe messages to log
+    #[arg(long, default_value = "info")]
+    log_level: LevelFilter,
+    /// The form of each log line
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn at_least(text: &str, least: &str) -> anyhow::Result<Duration> {
+    let duration = parse_duration(text)?;
+    anyhow::ensure!(duration >= parse_duration(least)?, "it must be at least {least}");
+    Ok(duration)
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // Libraries stay silent: they would repeat podgraft's errors, and may quote whole objects.
+    let logs = tracing_subscriber::registry().with(Targets::new().with_target("podgraft", args.log_level));
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+    match args.log_format {
+        LogFormat::Text => logs.with(lines).init(),
+        LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
+    }
+    let client = args.connection.client().await?;
+    let settings = Settings {
+        namespace: client.default_namespace().to_owned(),
+        pod_name: args.pod_name,
+        pod_uid: args.pod_uid,
+        image: args.image,
+        image_needs_pull_secrets: args.image_needs_pull_secrets,
+        allowed_images: args.allowed_images,
+        ca_lifetime: args.ca_lifetime,
+        leaf_lifetime: args.leaf_lifetime,
+        rollout: Policy { drivers: if args.no_rollout { Drivers::Forbidden } else { Drivers::Automatic }, timeout: args.rollout_timeout.try_into()? },
+        max_concurrent: args.rollout_max_concurrent,
+    };
+    Box::pin(operator::run(client, settings, &Serving { port: args.port, health_port: args.health_port, grace: args.shutdown_grace })).await?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,76 @@
+//! `podgraft status`.
+
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::connection::Connection;
+use super::output::{Format, table};
+use super::snapshot::{AUTOMATIC, Snapshot};
+use crate::api::status::{ACCEPTED, CONVERGED, READY};
+use crate::assess::state::InjectorState;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  podgraft status -n shop\n  podgraft status -A -o json")]
+pub struct Args {
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// What to print
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = args.connection.client().await?;
+    let snapshot = Snapshot::load(&client, if args.all_namespaces { "" } else { client.default_namespace() }).await?;
+    let (injectors, surveys) = (snapshot.injectors(), snapshot.surveys(&AUTOMATIC));
+    let tallies = surveys.values().flat_map(|survey| &survey.tallies);
+    let stragglers: Vec<_> = tallies.flat_map(|(injector, tally)| tally.stragglers.iter().map(move |straggler| (injector, straggler))).collect();
+    if args.output == Format::Json {
+        let workloads = stragglers.iter().map(|(injector, straggler)| {
+            let mut workload = json!(straggler);
+            workload["injector"] = json!(injector);
+            workload
+        });
+        let injectors: Value = injectors.iter().map(|injector| as_json(injector)).collect();
+        return super::print(&format!("{:#}\n", json!({"injectors": injectors, "workloads": workloads.collect::<Value>()})));
+    }
+    if injectors.is_empty() {
+        eprintln!("No injectors{}.", if args.all_namespaces { "" } else { " reach this namespace; -A shows all" });
+    }
+    let mut sections = vec![table(["NAMESPACE", "INJECTOR", "ACCEPTED", "READY", "CONVERGED", "PODS"], injectors.iter().map(|injector| as_row(injector)))];
+    let faults = injectors.iter().filter_map(|injector| {
+        let fault = [ACCEPTED, READY].into_iter().filter_map(|type_| injector.condition(type_)).find(|condition| !condition.holds())?;
+        Some(format!("{}: {}\n", injector.name, fault.message))
+    });
+    sections.push(faults.collect());
+    let rows = stragglers.iter().map(|(injector, s)| [s.namespace.clone(), format!("{}/{}", s.kind, s.name), (*injector).clone(), s.reason.clone(), s.message.clone()]);
+    sections.push(table(["NAMESPACE", "WORKLOAD", "INJECTOR", "REASON", "MESSAGE"], rows));
+    sections.retain(|section| !section.is_empty());
+    super::print(&sections.join("\n"))
+}
+
+fn as_row(injector: &InjectorState) -> [String; 6] {
+    let condition = |type_| match injector.condition(type_) {
+        Some(condition) if condition.holds() => "True".to_owned(),
+        Some(condition) => format!("{} ({})", condition.status, condition.reason),
+        None => "Unknown".to_owned(),
+    };
+    let namespace = if injector.namespace.is_empty() { "(cluster)" } else { &injector.namespace };
+    let pods = format!("{}/{}", injector.status.pods.converged, injector.status.pods.matched);
+    [namespace.to_owned(), injector.name.clone(), condition(ACCEPTED), condition(READY), condition(CONVERGED), pods]
+}
+
+fn as_json(injector: &InjectorState) -> Value {
+    json!({
+        "kind": injector.kind().name(),
+        "namespace": injector.namespace,
+        "name": injector.name,
+        "fingerprint": injector.in_force.as_ref().map(|in_force| &in_force.fingerprint),
+        "conditions": injector.status.conditions,
+        "pods": injector.status.pods,
+    })
+}

@@ -1,0 +1,126 @@
+//! The caches, in two groups: what admission reads, which every replica holds, and the pods and
+//! workloads, which only the leader and the commands do.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+
+use super::resource::{EVENTS, Error, MUTATING, NAMESPACES, PODS};
+use super::store::{Changes, Store};
+use super::watch::Source;
+use crate::api::keys;
+use crate::api::spec::Kind;
+use crate::assess::condition::{InForce, Setting};
+use crate::assess::restart::Policy;
+use crate::assess::state::{InjectorState, MountFailure, NamespaceState, PodState, Registration, WorkloadKind, WorkloadState};
+use crate::assess::survey::Survey;
+use crate::verdict::Verdict;
+
+#[derive(Default)]
+pub struct Catalog {
+    injectors: [Store<InjectorState>; 2],
+    pub namespaces: Store<NamespaceState>,
+    pub registrations: Store<Registration>,
+}
+
+impl Catalog {
+    pub fn injectors(&self, kind: Kind) -> &Store<InjectorState> {
+        &self.injectors[kind as usize]
+    }
+
+    /// The cluster's injectors, then the namespace's.
+    pub fn reaching(&self, namespace: &str) -> Vec<Arc<InjectorState>> {
+        let mut injectors = self.injectors(Kind::Cluster).in_namespace("");
+        injectors.append(&mut self.injectors(Kind::Namespaced).in_namespace(namespace));
+        injectors
+    }
+
+    /// The main webhook configuration.
+    pub fn registration(&self) -> Option<Arc<Registration>> {
+        self.registrations.all().pop()
+    }
+
+    pub async fn follow(&self, client: &Client, configuration: &str) -> Infallible {
+        let [cluster, namespaced] = Kind::ALL.map(|kind| Source::new(client, kind, "").follow(self.injectors(kind)));
+        let namespaces = Source::new(client, NAMESPACES, "").follow(&self.namespaces);
+        let registration = Source::new(client, MUTATING, "").named(configuration).follow(&self.registrations);
+        tokio::join!(cluster, namespaced, namespaces, registration).0
+    }
+
+    /// Lists what bears on one namespace, or with `""` on all. Returns the cluster-scoped lists
+    /// that the user may not read, without which the answers may be incomplete.
+    pub async fn load(&self, client: &Client, namespace: &str) -> Result<Vec<Error>, Error> {
+        let namespaces = Source::new(client, NAMESPACES, "");
+        let (namespaced, cluster, namespaces, registration) = tokio::join!(
+            Source::new(client, Kind::Namespaced, namespace).load(self.injectors(Kind::Namespaced)),
+            Source::new(client, Kind::Cluster, "").load(self.injectors(Kind::Cluster)),
+            if namespace.is_empty() { namespaces } else { namespaces.named(namespace) }.load(&self.namespaces),
+            Source::new(client, MUTATING, "").labels(keys::MAIN_CONFIGURATION).load(&self.registrations),
+        );
+        namespaced?;
+        let errors = [cluster, namespaces, registration].into_iter().filter_map(Result::err);
+        errors.map(|error| if error.code == Some(403) { Ok(error) } else { Err(error) }).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Inventory {
+    pub pods: Store<PodState>,
+    workloads: [Store<WorkloadState>; 3],
+    mount_failures: Store<MountFailure>,
+}
+
+/// What a survey depends on beside the namespace's own objects.
+pub struct Circumstances<'a> {
+    pub registration: &'a Registration,
+    pub fault: Option<Verdict>,
+    pub now: Timestamp,
+}
+
+impl Inventory {
+    pub fn workloads(&self, kind: WorkloadKind) -> &Store<WorkloadState> {
+        &self.workloads[kind as usize]
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.pods.is_synced() && self.mount_failures.is_synced() && self.workloads.iter().all(Store::is_synced)
+    }
+
+    pub fn report_to(&self, changes: &Arc<Changes>) {
+        self.pods.report_to(changes);
+        self.mount_failures.report_to(changes);
+        self.workloads.iter().for_each(|store| store.report_to(changes));
+    }
+
+    fn failed_mounts(client: &Client, namespace: &str) -> Source {
+        Source::new(client, EVENTS, namespace).fields("involvedObject.kind=Pod,reason=FailedMount")
+    }
+
+    pub async fn follow(&self, client: &Client, namespace: &str) -> Infallible {
+        let [a, b, c] = WorkloadKind::ALL.map(|kind| Source::new(client, kind, namespace).follow(self.workloads(kind)));
+        tokio::join!(a, b, c, Source::new(client, PODS, namespace).follow(&self.pods), Self::failed_mounts(client, namespace).follow(&self.mount_failures)).0
+    }
+
+    pub async fn load(&self, client: &Client, namespace: &str) -> Result<(), Error> {
+        let [a, b, c] = WorkloadKind::ALL.map(|kind| Source::new(client, kind, namespace).load(self.workloads(kind)));
+        tokio::try_join!(a, b, c, Source::new(client, PODS, namespace).load(&self.pods), Self::failed_mounts(client, namespace).load(&self.mount_failures)).map(drop)
+    }
+
+    /// Lends the setting of one namespace, in which `injectors` reach.
+    pub fn with_setting<R>(&self, namespace: &NamespaceState, injectors: &[Arc<InjectorState>], circumstances: &Circumstances, using: impl FnOnce(&Setting) -> R) -> R {
+        let Circumstances { registration, fault, now } = *circumstances;
+        let failures = self.mount_failures.in_namespace(&namespace.namespace.name);
+        let mut setting = Setting { namespace, registration, fault, now, injectors: InForce::among(injectors), mount_failures: std::collections::HashMap::new() };
+        for failure in &failures {
+            setting.mount_failures.entry(&failure.pod_uid).or_default().push(&failure.message);
+        }
+        using(&setting)
+    }
+
+    pub fn survey(&self, setting: &Setting, policy: &Policy) -> Survey {
+        let namespace = setting.name();
+        Survey::of(setting, &self.pods.in_namespace(namespace), |kind, name| self.workloads(kind).get(namespace, name), policy)
+    }
+}

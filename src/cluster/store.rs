@@ -1,0 +1,180 @@
+//! A cache of slim records, by namespace and name, that tells its readers where it has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::Notify;
+
+use crate::assess::state::Slim;
+
+/// Cluster-scoped objects are in the namespace `""`.
+pub struct Store<T> {
+    contents: RwLock<Contents<T>>,
+    readers: Mutex<Vec<Weak<Changes>>>,
+    synced: AtomicBool,
+    version: AtomicU64,
+}
+
+struct Contents<T> {
+    /// Each record has the number of the latest list that it was part of, or that came before it.
+    records: BTreeMap<Box<str>, BTreeMap<Box<str>, (Arc<T>, u32)>>,
+    list: u32,
+}
+
+/// The namespaces in which something has changed since a reader last looked.
+#[derive(Default)]
+pub struct Changes {
+    namespaces: Mutex<BTreeSet<String>>,
+    wake: Arc<Notify>,
+}
+
+impl Changes {
+    /// Changes that also wake a reader who waits on several stores.
+    pub fn waking(wake: &Arc<Notify>) -> Arc<Self> {
+        Arc::new(Self { namespaces: Mutex::default(), wake: Arc::clone(wake) })
+    }
+
+    pub fn take(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.namespaces.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub async fn any(&self) {
+        self.wake.notified().await;
+    }
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self {
+            contents: RwLock::new(Contents { records: BTreeMap::new(), list: 0 }),
+            readers: Mutex::default(),
+            synced: AtomicBool::new(false),
+            version: AtomicU64::new(0),
+        }
+    }
+}
+
+impl<T: Slim> Store<T> {
+    fn read<R>(&self, read: impl FnOnce(&Contents<T>) -> R) -> R {
+        read(&self.contents.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn write<R>(&self, write: impl FnOnce(&mut Contents<T>) -> R) -> R {
+        write(&mut self.contents.write().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
+        self.read(|contents| Some(Arc::clone(&contents.records.get(namespace)?.get(name)?.0)))
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+        self.read(|contents| contents.records.get(namespace).into_iter().flat_map(BTreeMap::values).map(|(record, _)| Arc::clone(record)).collect())
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.read(|contents| contents.records.values().flat_map(BTreeMap::values).map(|(record, _)| Arc::clone(record)).collect())
+    }
+
+    /// Whether it has held a whole list.
+    pub fn is_synced(&self) -> bool {
+        self.synced.load(Ordering::Acquire)
+    }
+
+    /// Every change up to this resource version is in the store.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// Reports changes until the reader drops `changes`, starting with all that is there.
+    pub fn report_to(&self, changes: &Arc<Changes>) {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(changes));
+        let present: Vec<String> = self.read(|contents| {
+            contents.records.iter().flat_map(|(namespace, records)| records.keys().map(move |name| T::scope(namespace, name).to_owned())).collect()
+        });
+        changes.namespaces.lock().unwrap_or_else(PoisonError::into_inner).extend(present);
+        changes.wake.notify_one();
+    }
+
+    fn announce(&self, scope: Option<&str>) {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner).retain(|reader| {
+            let Some(reader) = reader.upgrade() else { return false };
+            reader.namespaces.lock().unwrap_or_else(PoisonError::into_inner).extend(scope.map(str::to_owned));
+            reader.wake.notify_one();
+            true
+        });
+    }
+
+    pub fn put(&self, namespace: &str, name: &str, mut record: T) {
+        let changed = self.write(|contents| {
+            let list = contents.list;
+            let records = contents.records.entry(namespace.into()).or_default();
+            if let Some((previous, seen)) = records.get_mut(name) {
+                *seen = list;
+                record.succeed(previous, Timestamp::now());
+                if record == **previous {
+                    return false;
+                }
+            }
+            records.insert(name.into(), (Arc::new(record), list));
+            true
+        });
+        if changed {
+            self.announce(Some(T::scope(namespace, name)));
+        }
+    }
+
+    pub fn remove(&self, namespace: &str, name: &str) {
+        self.write(|contents| {
+            if contents.records.get_mut(namespace).is_some_and(|records| records.remove(name).is_some() && records.is_empty()) {
+                contents.records.remove(namespace);
+            }
+        });
+        self.announce(Some(T::scope(namespace, name)));
+    }
+
+    /// A list updates the records in place, so a relist never holds two sets.
+    pub(super) fn begin_list(&self) {
+        self.write(|contents| contents.list = contents.list.wrapping_add(1));
+    }
+
+    pub(super) fn end_list(&self, version: u64) {
+        let gone: Vec<_> = self.read(|contents| {
+            let all = contents.records.iter().flat_map(|(namespace, records)| records.iter().map(move |(name, (_, seen))| (namespace, name, *seen)));
+            all.filter(|(.., seen)| *seen != contents.list).map(|(namespace, name, _)| (namespace.clone(), name.clone())).collect()
+        });
+        for (namespace, name) in gone {
+            self.remove(&namespace, &name);
+        }
+        self.synced.store(true, Ordering::Release);
+        self.advance(version);
+    }
+
+    pub(super) fn advance(&self, version: u64) {
+        self.version.fetch_max(version, Ordering::AcqRel);
+        self.announce(None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::assess::state::NodeState;
+
+    #[test]
+    fn a_relist_reports_only_what_changed_or_went() {
+        let (store, changes) = (Store::default(), Arc::new(Changes::default()));
+        store.report_to(&changes);
+        for list in [&[("same", false), ("changed", false), ("gone", false)][..], &[("same", false), ("changed", true)]] {
+            changes.take();
+            store.begin_list();
+            for &(namespace, has_old_kubelet) in list {
+                store.put(namespace, "a", NodeState { has_old_kubelet });
+            }
+            store.end_list(0);
+        }
+        assert_eq!(Vec::from_iter(changes.take()), ["changed", "gone"]);
+        assert_eq!(store.all().len(), 2);
+    }
+}

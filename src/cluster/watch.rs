@@ -1,0 +1,198 @@
+//! Fills a [`Store`] from the API server. Each object is made slim as it is read, and one that
+//! cannot be decoded harms no other.
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::pin::pin;
+
+use futures::StreamExt;
+use kube::api::ObjectMeta;
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::backoff::Backoff;
+use super::resource::{Error, Resource};
+use super::store::Store;
+use crate::assess::state::Slim;
+
+/// A page is in memory whole, and pods are large.
+const PAGE: u32 = 250;
+
+/// Which objects a store holds.
+#[derive(Clone)]
+pub struct Source {
+    client: Client,
+    resource: Resource,
+    namespace: String,
+    config: watcher::Config,
+}
+
+impl Source {
+    /// `""` is every namespace, or none.
+    pub fn new(client: &Client, resource: impl Into<Resource>, namespace: &str) -> Self {
+        Self { client: client.clone(), resource: resource.into(), namespace: namespace.to_owned(), config: watcher::Config::default().page_size(PAGE) }
+    }
+
+    pub fn labels(self, selector: &str) -> Self {
+        Self { config: self.config.labels(selector), ..self }
+    }
+
+    pub fn fields(self, selector: &str) -> Self {
+        Self { config: self.config.fields(selector), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        self.fields(&format!("metadata.name={name}"))
+    }
+
+    fn events<T: Slim>(&self) -> impl futures::Stream<Item = Result<Event<Item<T>>, watcher::Error>> + use<T> {
+        let path = self.resource.within(&self.client, &self.namespace).path;
+        watcher::watcher(Api::all_with(self.client.clone(), &path), self.config.clone())
+    }
+
+    fn error(&self, error: watcher::Error) -> Error {
+        let error = match error {
+            watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => error,
+            watcher::Error::WatchError(status) => kube::Error::Api(status),
+            other => kube::Error::Service(other.into()),
+        };
+        Error::new(format!("list {}", self.resource.plural), &error)
+    }
+
+    /// Lists once.
+    pub async fn load<T: Slim>(self, store: &Store<T>) -> Result<(), Error> {
+        let (mut events, mut listed) = (pin!(self.events()), 0);
+        while let Some(event) = events.next().await {
+            let event = event.map_err(|error| self.error(error))?;
+            let done = matches!(event, Event::InitDone);
+            take(store, event, &mut listed);
+            if done {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists, then watches for ever.
+    pub async fn follow<T: Slim>(self, store: &Store<T>) -> Infallible {
+        let (mut events, mut listed, mut backoff) = (pin!(self.events()), 0, Backoff::default());
+        loop {
+            match events.next().await {
+                Some(Ok(event)) => {
+                    if !matches!(event, Event::Init | Event::InitApply(_)) {
+                        backoff = Backoff::default();
+                    }
+                    take(store, event, &mut listed);
+                    tokio::task::consume_budget().await;
+                }
+                Some(Err(error)) => {
+                    let error = self.error(error);
+                    // An expired resource version only means that it is time to list again.
+                    if error.code != Some(410) {
+                        tracing::warn!("{error}");
+                    }
+                    tokio::time::sleep(backoff.next(Backoff::URGENT)).await;
+                }
+                None => events.set(self.events()),
+            }
+        }
+    }
+}
+
+/// `listed` is the highest resource version in the list so far.
+fn take<T: Slim>(store: &Store<T>, event: Event<Item<T>>, listed: &mut u64) {
+    let keep = |item: Item<T>, present: bool| {
+        let (namespace, name) = (item.meta.namespace.unwrap_or_default(), item.meta.name.unwrap_or_default());
+        match item.record.filter(|_| present) {
+            Some(Ok(record)) => store.put(&namespace, &name, record),
+            Some(Err(error)) => {
+                tracing::warn!(namespace, name, "cannot decode the object: {:?} at column {}", error.classify(), error.column());
+                store.remove(&namespace, &name);
+            }
+            None => store.remove(&namespace, &name),
+        }
+        item.meta.resource_version.and_then(|version| version.parse().ok()).unwrap_or(0)
+    };
+    match event {
+        Event::Init => store.begin_list(),
+        Event::InitApply(item) => *listed = keep(item, true).max(*listed),
+        Event::InitDone => store.end_list(*listed),
+        Event::Apply(item) => store.advance(keep(item, true)),
+        Event::Delete(item) => store.advance(keep(item, false)),
+    }
+}
+
+/// What kube's watcher carries in place of the whole object.
+struct Item<T> {
+    meta: Box<ObjectMeta>,
+    record: Option<serde_json::Result<T>>,
+}
+
+/// The watcher demands this and does not use it. A record cannot be cloned, so a clone has none.
+impl<T> Clone for Item<T> {
+    fn clone(&self) -> Self {
+        Self { meta: self.meta.clone(), record: None }
+    }
+}
+
+impl<T> std::fmt::Debug for Item<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.meta.name.fmt(f)
+    }
+}
+
+impl<'de, T: Slim> Deserialize<'de> for Item<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Identity,
+        }
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        let Identity { name, namespace, resource_version } = serde_json::from_str::<Object>(json).map_err(serde::de::Error::custom)?.metadata;
+        Ok(Self { meta: Box::new(ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }), record: Some(T::decode(json)) })
+    }
+}
+
+/// The type is told by the collection's path alone.
+impl<T> kube::Resource for Item<T> {
+    type DynamicType = String;
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &String) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn group(_: &String) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn version(_: &String) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn plural(_: &String) -> Cow<'_, str> {
+        "".into()
+    }
+
+    fn url_path(path: &String, _: Option<&str>) -> String {
+        path.clone()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}

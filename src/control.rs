@@ -1,0 +1,55 @@
+//! The controllers. Each reads caches, asks a pure function, and writes only what differs.
+//!
+//! Every replica runs [`certificates`] and [`presence`]. The holder of the Lease runs [`leader`],
+//! which drives the rest.
+
+mod acceptance;
+pub mod certificates;
+pub mod crds;
+mod injector_status;
+pub mod leader;
+mod pod_conditions;
+pub mod presence;
+mod prober;
+pub mod restarts;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+
+use crate::assess::restart::Policy;
+use crate::assess::state::ReplicaLease;
+use crate::cluster::caches::Catalog;
+use crate::cluster::store::Store;
+use crate::lifecycle::Lifecycle;
+use crate::metrics::Metrics;
+
+/// The name of the Service and of the main webhook configuration. A cluster has one install.
+pub const NAME: &str = "podgraft";
+
+pub struct Settings {
+    pub namespace: String,
+    pub pod_name: String,
+    pub pod_uid: Option<String>,
+    pub image: String,
+    pub image_needs_pull_secrets: bool,
+    pub allowed_images: Vec<String>,
+    pub ca_lifetime: Duration,
+    pub leaf_lifetime: Duration,
+    pub rollout: Policy,
+    pub max_concurrent: usize,
+}
+
+/// What every controller of a replica shares.
+pub struct Replica {
+    pub client: Client,
+    pub settings: Settings,
+    pub catalog: Arc<Catalog>,
+    /// Every replica's Lease, this one's included.
+    pub peers: Store<ReplicaLease>,
+    /// The CA that signed the certificate being served.
+    pub issuer: tokio::sync::watch::Sender<String>,
+    pub lifecycle: Arc<Lifecycle>,
+    pub metrics: Arc<Metrics>,
+}

@@ -1,0 +1,108 @@
+//! Asks the API server what it can do, and whether it takes an injector's graft.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::Replica;
+use crate::assess::acceptance::{self, Refusal, Rules};
+use crate::assess::state::{InjectorState, NodeState};
+use crate::cluster::backoff::Backoff;
+use crate::cluster::resource::{Error, NODES, POD_TEMPLATES};
+use crate::cluster::store::{Changes, Store};
+use crate::cluster::watch::Source;
+use crate::inject::Capabilities;
+use crate::inject::capabilities::{is_recent, minor_version};
+
+/// How often the API server's version is read again.
+const VERSION_PERIOD: Duration = Duration::from_mins(1);
+
+async fn dry_run(replica: &Replica, template: &Value) -> Result<Result<Value, String>, Error> {
+    match POD_TEMPLATES.within(&replica.client, &replica.settings.namespace).dry_run(template).await {
+        Ok(returned) => Ok(Ok(serde_json::from_str(&returned).unwrap_or_default())),
+        Err(error) if matches!(error.code, Some(400 | 413 | 422)) => Ok(Err(error.message)),
+        Err(error) => Err(error),
+    }
+}
+
+/// An error is a dry run that gave no answer, and is worth another try.
+pub async fn judge(replica: &Replica, rules: &Rules, injector: &InjectorState) -> Result<Result<(), Refusal>, Error> {
+    let InjectorState { namespace, name, written, .. } = injector;
+    let template = match rules.check(namespace, name, written) {
+        Ok(Some(template)) => template,
+        decided => return Ok(decided.map(drop)),
+    };
+    Ok(match dry_run(replica, &template).await? {
+        Ok(returned) => acceptance::judge_reply(&template, &returned, name, written),
+        Err(message) => Err(Refusal::new("DryRunRefused", acceptance::in_injectors_terms(&message, &template, name, written))),
+    })
+}
+
+/// Keeps the rules true to the cluster as it is upgraded.
+pub async fn follow_rules(replica: &Replica, rules: &watch::Sender<Option<Arc<Rules>>>) -> Infallible {
+    let (nodes, changes) = (Store::<NodeState>::default(), Arc::new(Changes::default()));
+    nodes.report_to(&changes);
+    let (version, mut server) = watch::channel(None);
+    let publish = async {
+        loop {
+            tokio::select! { () = changes.any() => {}, _ = server.changed() => {} }
+            let Some(of_server) = server.borrow().filter(|_| nodes.is_synced()).map(Result::err) else { continue };
+            let settings = &replica.settings;
+            let old_kubelet = nodes.all().iter().any(|node| node.has_old_kubelet).then_some("a kubelet is older than 1.35");
+            let private = settings.image_needs_pull_secrets.then_some("podgraft's image needs pull secrets, which other namespaces lack");
+            let next = Rules {
+                allowed_images: settings.allowed_images.clone(),
+                helper_image: settings.image.clone(),
+                // Whether image volumes work shows in each injector's own dry run.
+                capabilities: Capabilities { no_env_files: of_server.or(old_kubelet).or(private).map(str::to_owned), no_image_volumes: None },
+            };
+            if rules.borrow().as_deref() != Some(&next) {
+                rules.send_replace(Some(Arc::new(next)));
+            }
+        }
+    };
+    tokio::select! {
+        never = Source::new(&replica.client, NODES, "").follow(&nodes) => never,
+        never = follow_server(replica, &version) => never,
+        never = publish => never,
+    }
+}
+
+/// Publishes why the API server cannot take env files, or that it can.
+async fn follow_server(replica: &Replica, objection: &watch::Sender<Option<Result<(), &'static str>>>) -> Infallible {
+    let (mut known, mut backoff) = (None, Backoff::default());
+    loop {
+        let learn = async {
+            let version = replica.client.apiserver_version().await.map_err(|error| Error::new("read the version".to_owned(), &error))?.git_version;
+            if known.as_ref() != Some(&version) {
+                let why = if is_recent(minor_version(&version)) { env_files_off(replica).await? } else { Some("Kubernetes is older than 1.35") };
+                objection.send_replace(Some(why.map_or(Ok(()), Err)));
+                known = Some(version);
+            }
+            Ok::<_, Error>(())
+        };
+        let pause = match tokio::time::timeout(VERSION_PERIOD, learn).await {
+            Ok(Err(error)) => {
+                tracing::warn!("{error}");
+                backoff.next(Backoff::URGENT)
+            }
+            _ => VERSION_PERIOD,
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn env_files_off(replica: &Replica) -> Result<Option<&'static str>, Error> {
+    let source = json!({"fileKeyRef": {"volumeName": "env", "path": "env", "key": "A"}});
+    let container = json!({"name": "a", "image": "a", "env": [{"name": "A", "valueFrom": source}]});
+    let template = acceptance::pod_template(json!({"spec": {"containers": [container], "volumes": [{"name": "env", "emptyDir": {}}]}}));
+    Ok(match dry_run(replica, &template).await {
+        Ok(Ok(returned)) if acceptance::dropped(&template["template"], &returned["template"]).is_none() => None,
+        Ok(_) => Some("the feature gate EnvFiles is off"),
+        Err(error) if error.code == Some(403) => Some("podgraft may not make dry runs of PodTemplates"),
+        Err(error) => return Err(error),
+    })
+}

@@ -1,0 +1,232 @@
+//! The leader's loop. Each round takes in what has changed, surveys the namespaces that it
+//! touches, and makes the writes that follow. All of its state goes when the Lease does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::injector_status::{Injectors, Round, Statuses};
+use super::pod_conditions::PodConditions;
+use super::restarts::Restarts;
+use super::{Replica, acceptance, prober};
+use crate::api::reason::Reason;
+use crate::api::spec::Kind;
+use crate::api::status::{ACCEPTED, READY};
+use crate::assess::acceptance::Rules;
+use crate::assess::reachability::Reach;
+use crate::assess::state::{InjectorState, Life, PodState, Registration};
+use crate::assess::survey::Survey;
+use crate::cluster::caches::{Circumstances, Inventory};
+use crate::cluster::resource::PODS;
+use crate::cluster::store::{Changes, Store};
+use crate::cluster::watch::Source;
+
+/// The chart's label on the pods that serve.
+const REPLICA_PODS: &str = "app.kubernetes.io/name=podgraft,app.kubernetes.io/component=operator";
+/// Changes that come together are handled together.
+const LEAST_GAP: Duration = Duration::from_millis(50);
+const WHILE_BUSY: Duration = Duration::from_millis(250);
+const WHILE_IDLE: Duration = Duration::from_secs(1);
+
+pub async fn run(replica: &Replica) -> Infallible {
+    let (inventory, replica_pods) = (Inventory::default(), Store::default());
+    let (reach, rules) = (watch::Sender::default(), watch::Sender::default());
+    let Replica { client, settings, .. } = replica;
+    tokio::select! {
+        never = inventory.follow(client, "") => never,
+        never = Source::new(client, PODS, &settings.namespace).labels(REPLICA_PODS).follow(&replica_pods) => never,
+        never = prober::run(replica, &reach) => never,
+        never = acceptance::follow_rules(replica, &rules) => never,
+        never = Leader::new(replica, &inventory, &replica_pods).run(reach.subscribe(), rules.subscribe()) => never,
+    }
+}
+
+struct Leader<'a> {
+    replica: &'a Replica,
+    inventory: &'a Inventory,
+    replica_pods: &'a Store<PodState>,
+    /// The injectors as this round sees them, so that surveys and statuses rest on the same ones.
+    injectors: Injectors,
+    registration: Option<Arc<Registration>>,
+    reach: Reach,
+    surveys: BTreeMap<String, Survey>,
+    /// The namespaces whose survey is out of date.
+    stale: BTreeSet<String>,
+    has_surveyed: bool,
+    statuses: Statuses,
+    pod_conditions: PodConditions,
+    restarts: Restarts,
+}
+
+impl<'a> Leader<'a> {
+    fn new(replica: &'a Replica, inventory: &'a Inventory, replica_pods: &'a Store<PodState>) -> Self {
+        Self {
+            replica,
+            inventory,
+            replica_pods,
+            injectors: Injectors::new(),
+            registration: None,
+            reach: Reach::Unknown,
+            surveys: BTreeMap::new(),
+            stale: BTreeSet::new(),
+            has_surveyed: false,
+            statuses: Statuses::default(),
+            pod_conditions: PodConditions::default(),
+            restarts: Restarts::default(),
+        }
+    }
+
+    async fn run(mut self, mut reach: watch::Receiver<Reach>, mut rules: watch::Receiver<Option<Arc<Rules>>>) -> Infallible {
+        let (catalog, wake) = (&self.replica.catalog, Arc::new(Notify::new()));
+        let (injectors, objects) = (Changes::waking(&wake), Changes::waking(&wake));
+        Kind::ALL.iter().for_each(|&kind| catalog.injectors(kind).report_to(&injectors));
+        catalog.namespaces.report_to(&objects);
+        self.inventory.report_to(&objects);
+        let mut known_rules = None;
+        loop {
+            let began = Instant::now();
+            let (now_reach, now_rules) = (reach.borrow_and_update().clone(), rules.borrow_and_update().clone());
+            self.take_in(injectors.take(), objects.take(), now_reach);
+            if known_rules != now_rules {
+                known_rules = now_rules;
+                self.queue_statuses_in(self.injectors.keys().cloned().collect());
+            }
+            self.survey().await;
+            // Surveys get at most half of the time, however fast pods change.
+            let gap = LEAST_GAP.max(began.elapsed());
+            let busy = self.write(known_rules.as_ref()).await;
+            sleep(gap).await;
+            let change = async { tokio::select! { () = wake.notified() => {}, _ = reach.changed() => {}, _ = rules.changed() => {} } };
+            let _ = timeout(if busy { WHILE_BUSY } else { WHILE_IDLE }, change).await;
+        }
+    }
+
+    fn queue_statuses_in(&mut self, namespaces: Vec<String>) {
+        for namespace in namespaces {
+            let injectors = self.injectors.get(&namespace).into_iter().flatten();
+            self.statuses.queue.extend(injectors.map(|injector| (namespace.clone(), injector.name.clone())));
+        }
+    }
+
+    fn take_in(&mut self, changed_injectors: BTreeSet<String>, mut changed_objects: BTreeSet<String>, reach: Reach) {
+        let catalog = &self.replica.catalog;
+        let registration = catalog.registration();
+        let mut everywhere = self.reach.fault() != reach.fault() || self.registration != registration;
+        let mut all_statuses = self.reach != reach;
+        (self.reach, self.registration) = (reach, registration);
+        for namespace in changed_injectors {
+            let now = catalog.injectors(Kind::of_namespace(&namespace)).in_namespace(&namespace);
+            let before = self.injectors.remove(&namespace).unwrap_or_default();
+            let changed = now.iter().filter(|state| !before.contains(state)).chain(before.iter().filter(|state| !now.contains(state)));
+            self.statuses.queue.extend(changed.map(|state| (namespace.clone(), state.name.clone())));
+            if now.len() != before.len() || now.iter().zip(&before).any(|(now, before)| !surveys_alike(now, before)) {
+                everywhere |= namespace.is_empty();
+                self.stale.insert(namespace.clone());
+            }
+            // A cluster injector that comes or goes takes or frees a name.
+            all_statuses |= namespace.is_empty() && now.iter().map(|state| &state.name).ne(before.iter().map(|state| &state.name));
+            if !now.is_empty() {
+                self.injectors.insert(namespace, now);
+            }
+        }
+        self.stale.append(&mut changed_objects);
+        if everywhere {
+            self.stale.extend(catalog.namespaces.all().iter().map(|state| state.namespace.name.clone()));
+        }
+        if all_statuses {
+            self.queue_statuses_in(self.injectors.keys().cloned().collect());
+        }
+    }
+
+    async fn survey(&mut self) {
+        let Some(registration) = self.registration.clone().filter(|_| self.inventory.is_synced()) else { return };
+        let now = Timestamp::now();
+        let woken = self.surveys.iter().filter(|(_, survey)| survey.wake.is_some_and(|wake| wake <= now));
+        self.stale.extend(woken.map(|(namespace, _)| namespace.clone()));
+        let circumstances = Circumstances { registration: &registration, fault: self.reach.fault(), now };
+        for name in std::mem::take(&mut self.stale) {
+            let before = self.surveys.remove(&name).unwrap_or_default().tallies;
+            if let Some(namespace) = self.replica.catalog.namespaces.get("", &name) {
+                let reaching: Vec<_> = ["", &name].iter().filter_map(|scope| self.injectors.get(*scope)).flatten().cloned().collect();
+                let policy = &self.replica.settings.rollout;
+                let survey = self.inventory.with_setting(&namespace, &reaching, &circumstances, |setting| self.inventory.survey(setting, policy));
+                self.surveys.insert(name.clone(), survey);
+            }
+            let after = self.surveys.get(&name).map(|survey| &survey.tallies);
+            for injector in before.keys().chain(after.into_iter().flat_map(BTreeMap::keys)) {
+                if before.get(injector) != after.and_then(|after| after.get(injector)) {
+                    self.statuses.queue.extend([(name.clone(), injector.clone()), (String::new(), injector.clone())]);
+                }
+            }
+            // The Lease is renewed on this thread.
+            tokio::task::consume_budget().await;
+        }
+        if !std::mem::replace(&mut self.has_surveyed, true) {
+            self.queue_statuses_in(self.injectors.keys().cloned().collect());
+        }
+    }
+
+    /// How far the slowest replica has come. One that is ready but has not reported has come nowhere.
+    fn served(&self, now: Timestamp) -> [u64; 2] {
+        let (leases, pods) = (self.replica.peers.all(), self.replica_pods.all());
+        let is_ready = |name: &str| pods.iter().any(|pod| pod.ready && *pod.name == *name);
+        let unreported = pods.iter().any(|pod| pod.ready && pod.life == Life::Active && leases.iter().all(|lease| lease.pod != *pod.name));
+        let serving = || leases.iter().filter(|lease| lease.is_live(now) || is_ready(&lease.pod));
+        let known = self.replica_pods.is_synced() && !unreported;
+        [0, 1].map(|kind| serving().map(|lease| lease.report.injectors[kind]).min().filter(|_| known).unwrap_or(0))
+    }
+
+    /// Returns whether any work is left.
+    async fn write(&mut self, rules: Option<&Arc<Rules>>) -> bool {
+        let Replica { client, metrics, settings, .. } = self.replica;
+        let now = Timestamp::now();
+        let surveyed = self.has_surveyed && self.stale.is_empty();
+        if let Some(rules) = rules {
+            let round = Round {
+                injectors: &self.injectors,
+                surveys: surveyed.then_some(&self.surveys),
+                rules,
+                reach: &self.reach,
+                served: self.served(now),
+                now: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            };
+            self.statuses.run(self.replica, &round).await;
+        }
+        if surveyed {
+            // Until the first probe is back, `Ready` is only the last leader's word.
+            if self.reach != Reach::Unknown {
+                for (workload, result) in self.restarts.run(client, self.surveys.values(), settings.max_concurrent).await {
+                    match result {
+                        Ok(()) => {
+                            metrics.restarts.inc();
+                            tracing::info!(injector = workload.cause(), "restarted {workload}");
+                        }
+                        Err(error) => tracing::warn!("{error}"),
+                    }
+                }
+            }
+            self.pod_conditions.run(client, &self.surveys).await;
+        }
+        let total = |count: &dyn Fn(&Survey) -> usize| self.surveys.values().map(count).sum::<usize>();
+        let queues = [("pods", total(&|survey| survey.writes.len())), ("injectors", self.statuses.queue.len()), ("restarts", total(&|survey| survey.candidates.len()))];
+        for (queue, depth) in queues {
+            metrics.queue_depth.get_or_create(&[("queue", queue)]).set(depth.try_into().unwrap_or(i64::MAX));
+        }
+        for reason in Reason::ALL {
+            let pods = self.surveys.values().map(|survey| i64::from(survey.totals.get(reason))).sum();
+            metrics.pods.get_or_create(&[("reason", reason.as_str())]).set(pods);
+        }
+        queues.iter().any(|&(_, depth)| depth > 0)
+    }
+}
+
+/// Whether pods and workloads stand alike under both versions of an injector. Its counts do not matter.
+fn surveys_alike(a: &InjectorState, b: &InjectorState) -> bool {
+    let gates = |state: &InjectorState| [ACCEPTED, READY].map(|type_| state.condition(type_).map(|c| c.reason.clone()));
+    a.serves_as(b) && a.retry == b.retry && a.status.worked == b.status.worked && gates(a) == gates(b)
+}

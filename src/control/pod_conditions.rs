@@ -1,0 +1,91 @@
+//! Writes pods' conditions: at a limited rate, the worst first.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::api::keys;
+use crate::api::reason::Reason;
+use crate::assess::condition::PodCondition;
+use crate::assess::state::{PodState, Written};
+use crate::assess::survey::Survey;
+use crate::cluster::backoff::Pauses;
+use crate::cluster::events::{self, About};
+use crate::cluster::resource::{Error, PODS};
+
+const WRITES_PER_SECOND: u128 = 100;
+const BURST: usize = 50;
+const PARALLEL: usize = 8;
+
+/// A pod's UID, the condition that it has, and the one that it should have.
+type Attempt = (Box<str>, Option<Written>, Option<Written>);
+
+pub struct PodConditions {
+    /// The allowance for writes has grown since then.
+    last_burst: Instant,
+    pauses: Pauses<Attempt>,
+}
+
+impl Default for PodConditions {
+    fn default() -> Self {
+        Self { last_burst: Instant::now(), pauses: Pauses::default() }
+    }
+}
+
+fn attempt(pod: &PodState, wanted: Option<&PodCondition>) -> Attempt {
+    (pod.uid.clone(), pod.condition, wanted.map(PodCondition::written))
+}
+
+impl PodConditions {
+    /// A write stays in its survey until the watch shows its result.
+    pub async fn run(&mut self, client: &Client, surveys: &BTreeMap<String, Survey>) {
+        self.pauses.prune();
+        let earned = self.last_burst.elapsed().as_millis() * WRITES_PER_SECOND / 1000;
+        let allowance = usize::try_from(earned).unwrap_or(BURST).min(BURST);
+        let mut due = Vec::new();
+        for (namespace, survey) in surveys {
+            let writes = survey.writes.iter().filter(|(pod, wanted)| !self.pauses.holds(&attempt(pod, wanted.as_ref())));
+            due.extend(writes.take(allowance).enumerate().map(|(turn, (pod, wanted))| (turn, namespace, pod, wanted.as_ref())));
+        }
+        due.sort_by_key(|&(turn, _, _, wanted)| (wanted.is_none_or(|wanted| wanted.reason == Reason::Complete), turn));
+        due.truncate(allowance);
+        if !due.is_empty() {
+            self.last_burst = Instant::now();
+        }
+        let work = due.into_iter().map(|(_, namespace, pod, wanted)| async move { (attempt(pod, wanted), write(client, namespace, pod, wanted).await) });
+        for (attempt, result) in futures::stream::iter(work).buffer_unordered(PARALLEL).collect::<Vec<_>>().await {
+            match result {
+                // A new pod of the same name has another UID, which the API server refuses to change.
+                Err(error) if !error.is_stale() && !error.message.contains("metadata.uid") => {
+                    tracing::warn!("{error}");
+                    self.pauses.failed(attempt);
+                }
+                _ => self.pauses.done(attempt),
+            }
+        }
+    }
+}
+
+async fn write(client: &Client, namespace: &str, pod: &PodState, wanted: Option<&PodCondition>) -> Result<(), Error> {
+    let before = pod.condition.and_then(|written| written.reason);
+    let mut condition = json!({"type": keys::CONVERGED, "$patch": "delete"});
+    if let Some(PodCondition { reason, message }) = wanted {
+        let holds = *reason == Reason::Complete;
+        condition = json!({"type": keys::CONVERGED, "status": if holds { "True" } else { "False" }, "reason": reason.as_str(), "message": message});
+        if before.is_none_or(|before| (before == Reason::Complete) != holds) {
+            condition["lastTransitionTime"] = json!(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
+        }
+    }
+    let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
+    PODS.named(client, namespace, &pod.name).child("status").strategic_patch(&patch).await?;
+    // Pending pods come by the thousand with each new injector, and are no one's fault.
+    if let Some(wanted) = wanted.filter(|wanted| wanted.reason <= Reason::Missed && before != Some(wanted.reason)) {
+        let about = About { api_version: "v1", kind: "Pod", namespace, name: &pod.name, uid: &pod.uid };
+        events::record(client, about, true, wanted.reason.as_str(), &wanted.message).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Restarts workloads as `kubectl rollout restart` does, for the leader and for `podgraft rollout`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::api::keys;
+use crate::api::spec::text;
+use crate::assess::restart::{Active, Candidate};
+use crate::assess::schedule;
+use crate::assess::state::{Slim, WorkloadState};
+use crate::assess::survey::Survey;
+use crate::cluster::backoff::Pauses;
+use crate::cluster::events::{self, About};
+use crate::cluster::resource::{Error, Resource};
+use crate::inject::owner::Owner;
+
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+#[derive(Default)]
+pub struct Restarts {
+    /// Restarts that the caches do not show yet, by the workload's UID, with the generation before them.
+    unseen: HashMap<Box<str>, (Arc<WorkloadState>, Active)>,
+    pauses: Pauses<Box<str>>,
+}
+
+impl Restarts {
+    /// Fills the free slots. Returns each restart that it tried.
+    pub async fn run<'a>(
+        &mut self,
+        client: &Client,
+        surveys: impl Iterator<Item = &'a Survey> + Clone,
+        max_concurrent: usize,
+    ) -> Vec<(&'a Candidate, Result<(), Error>)> {
+        self.pauses.prune();
+        let candidates = || surveys.clone().flat_map(|survey| &survey.candidates);
+        self.unseen.retain(|uid, (before, _)| candidates().any(|now| now.state.uid == *uid && now.state.generation == before.generation));
+        let waiting = candidates().filter(|candidate| !self.unseen.contains_key(&candidate.state.uid) && !self.pauses.holds(&candidate.state.uid));
+        let unseen: Vec<_> = self.unseen.values().map(|(_, active)| active.clone()).collect();
+        let active: Vec<_> = surveys.clone().flat_map(|survey| survey.active.iter()).map(|active| active as &Active).chain(&unseen).collect();
+        let mut tried = Vec::new();
+        for candidate in schedule::next(waiting.collect(), &active, max_concurrent) {
+            let uid = candidate.state.uid.clone();
+            match restart(client, candidate).await {
+                Ok(true) => {
+                    let workload = Owner::new(candidate.kind.name(), &candidate.name);
+                    let active = Active { namespace: candidate.namespace.clone(), workload, holds_slot: true, unproven: candidate.unproven.clone() };
+                    self.unseen.insert(uid, (Arc::clone(&candidate.state), active));
+                    tried.push((candidate, Ok(())));
+                }
+                Err(error) if !error.is_stale() => {
+                    self.pauses.failed(uid);
+                    tried.push((candidate, Err(error)));
+                }
+                _ => self.pauses.yield_turn(uid),
+            }
+        }
+        tried
+    }
+}
+
+/// Returns false if the workload is no longer as the decision saw it.
+async fn restart(client: &Client, candidate: &Candidate) -> Result<bool, Error> {
+    let Candidate { namespace, kind, name, state, .. } = candidate;
+    let workload = Resource::from(*kind).named(client, namespace, name);
+    let json = workload.get().await?;
+    if WorkloadState::decode(&json).ok().as_ref() != Some(state) {
+        return Ok(false);
+    }
+    let current: Value = serde_json::from_str(&json).unwrap_or_default();
+    let mut record = candidate.record.clone();
+    record.at = Timestamp::now();
+    let patch = json!({
+        "metadata": {"resourceVersion": text(&current["metadata"], "resourceVersion"), "annotations": {keys::RESTARTED: json!(record).to_string()}},
+        "spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: record.at}}}},
+    });
+    workload.merge_patch(&patch).await?;
+    let about = About { api_version: "apps/v1", kind: kind.name(), namespace, name, uid: &state.uid };
+    events::record(client, about, false, "Restarted", &format!("podgraft restarted it for injector {}.", candidate.cause())).await;
+    Ok(true)
+}

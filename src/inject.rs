@@ -1,0 +1,32 @@
+//! The two decisions: [`select`] says which injectors a pod calls for, and [`graft`] makes the
+//! edits. The webhook, the reconciler and the commands all ask here, so they cannot disagree. Pure.
+
+mod addition;
+pub mod capabilities;
+mod clash;
+mod delivery;
+mod draft;
+mod env;
+pub mod env_file;
+mod graft;
+mod injector;
+pub mod marker;
+pub mod names;
+pub mod namespace;
+pub mod owner;
+mod patch;
+mod pod_security;
+mod resources;
+mod runtime;
+mod second_pass;
+mod select;
+pub mod subject;
+#[cfg(test)]
+pub mod tests;
+mod variables;
+pub mod view;
+
+pub use capabilities::Capabilities;
+pub use graft::{Block, BlockCause, Outcome, Site, graft};
+pub use injector::Injector;
+pub use select::{Miss, any_matches, select};

@@ -1,0 +1,223 @@
+//! All that one injector adds to one pod, worked out before any of it is applied.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::delivery::{Courier, empty_dir, mount, read_only_mount};
+use super::draft::{ContainerDraft, Draft, mount_path, name, source_key};
+use super::env::{Editor, EnvVar, Step};
+use super::env_file::{Join, Side};
+use super::graft::Pod;
+use super::injector::Injector;
+use super::marker::{Marker, Record};
+use super::names;
+use super::runtime::{self, Layout};
+use super::variables::Variables;
+use crate::api::keys::{MOUNT_ROOT, NAME_PREFIX};
+use crate::api::spec::{Agent, Delivery, Mode, items};
+
+pub struct Addition<'a> {
+    pub injector: &'a Injector,
+    pub layout: Option<Layout>,
+    pub init_containers: Vec<Value>,
+    pub volumes: Vec<Value>,
+    pub containers: Vec<ContainerAddition>,
+}
+
+pub struct ContainerAddition {
+    pub index: usize,
+    pub mounts: Vec<Value>,
+    /// The container's whole new `env`, and how it came about.
+    env: Vec<EnvVar>,
+    steps: Vec<Step>,
+    env_from: Vec<Value>,
+}
+
+impl<'a> Addition<'a> {
+    pub fn plan(injector: &'a Injector, chosen: &[usize], pod: &Pod, draft: &Draft) -> serde_json::Result<Self> {
+        let spec = &injector.spec;
+        let layout = spec.agent.as_ref().and_then(|agent| Layout::of(&injector.name, agent));
+        let mut addition = Self { injector, layout, init_containers: Vec::new(), volumes: Vec::new(), containers: Vec::new() };
+        match &spec.agent {
+            Some(agent) => addition.plan_agent(agent, chosen, pod, draft)?,
+            None => addition.containers.extend(chosen.iter().map(|&index| ContainerAddition {
+                index,
+                mounts: Vec::new(),
+                env: draft.containers[index].env.clone(),
+                steps: Vec::new(),
+                env_from: Vec::new(),
+            })),
+        }
+        for sidecar in &spec.sidecars {
+            let sidecar = addition.sidecar(sidecar, pod)?;
+            addition.init_containers.push(sidecar);
+        }
+        let scratch = names::scratch(&injector.name);
+        if addition.all_mounts().any(|mount| name(mount) == scratch) {
+            addition.volumes.push(empty_dir(&scratch));
+        }
+        addition.volumes.extend(spec.volumes.iter().cloned());
+        Ok(addition)
+    }
+
+    pub fn all_mounts(&self) -> impl Iterator<Item = &Value> {
+        let init = self.init_containers.iter().flat_map(|container| items(&container["volumeMounts"]));
+        self.containers.iter().flat_map(|container| &container.mounts).chain(init)
+    }
+
+    fn variables<'b>(&'b self, pod: &'b Pod, container: &'b str) -> Variables<'b> {
+        let agent_dir = self.layout.as_ref().map_or("", |layout| &layout.root);
+        Variables::new(&self.injector.name, pod.workload.as_deref(), container, agent_dir)
+    }
+
+    /// The mounts behind the directories that a container has been told of.
+    fn own_mounts(&self, agent_dir: bool, scratch_dir: bool) -> Vec<Value> {
+        let injector = &self.injector.name;
+        let agent = agent_dir.then(|| read_only_mount(&names::agent(injector), &names::agent_mount(injector)));
+        let scratch = scratch_dir.then(|| mount(&names::scratch(injector), &names::scratch_mount(injector)));
+        agent.into_iter().chain(scratch).collect()
+    }
+
+    fn plan_agent(&mut self, agent: &Agent, chosen: &[usize], pod: &Pod, draft: &Draft) -> serde_json::Result<()> {
+        let courier = Courier::new(pod, &self.injector.name, agent, chosen)?;
+        let mut captures = Vec::new();
+        for &index in chosen {
+            let (mut container, sources, joins) = self.configure(agent, index, pod, &draft.containers[index]);
+            if !joins.is_empty() {
+                let capture = courier.capture(index, &container.env, &sources, &joins)?;
+                // This graft's file carries on what an earlier graft's held.
+                container.env.retain(|entry| {
+                    entry.env_file().is_none_or(|file| file == name(&capture))
+                        || joins.iter().all(|join| join.variable != entry.name)
+                });
+                captures.push(capture);
+            }
+            self.containers.push(container);
+        }
+        if !captures.is_empty() || self.layout.is_some() && agent.delivery == Delivery::Helper {
+            self.volumes.push(empty_dir(names::HELPER));
+            self.init_containers.push(courier.helper());
+        }
+        if let Some(layout) = &self.layout {
+            let (volume, container) = courier.agent(layout);
+            self.volumes.push(volume);
+            self.init_containers.extend(container);
+        }
+        self.init_containers.append(&mut captures);
+        Ok(())
+    }
+
+    /// Also returns all the container's `envFrom` sources, and the joins that need an env file.
+    fn configure(&self, agent: &Agent, index: usize, pod: &Pod, own: &ContainerDraft) -> (ContainerAddition, Vec<Value>, Vec<Join>) {
+        let container = &pod.view.spec.containers[index].name;
+        let mut variables = self.variables(pod, container);
+        let values: Vec<_> = agent.env.iter().map(|entry| variables.expand(&entry.value)).collect();
+        let options = variables.expand(&agent.options);
+        let sources: Vec<_> = agent.env_from.iter().chain(&own.env_from).cloned().collect();
+
+        let mut env = own.env.clone();
+        let env_file = self.injector.keeps_image_env.then(|| names::capture(&self.injector.name, container));
+        let mut editor = Editor::new(&mut env, env_file.as_deref());
+        for definition in variables.definitions() {
+            editor.default(definition, &[]);
+        }
+        for (entry, value) in agent.env.iter().zip(values) {
+            let join = |side, value| Join::new(&entry.name, side, entry.separator.as_deref().unwrap_or(" "), value);
+            let whole = |value| match &entry.value_from {
+                Some(source) => EnvVar::sourced(&entry.name, source.clone()),
+                None => EnvVar::literal(&entry.name, value),
+            };
+            match entry.mode {
+                Mode::Default => editor.default(whole(value), &own.env_from[own.grafted_sources..]),
+                Mode::Override => editor.replace(whole(value)),
+                Mode::Append => editor.join(join(Side::Append, value), &sources),
+                Mode::Prepend => editor.join(join(Side::Prepend, value), &sources),
+            }
+        }
+        for join in self.layout.iter().flat_map(|layout| runtime::activation(agent, layout, &options)) {
+            editor.join(join, &sources);
+        }
+        let Editor { steps, captured, .. } = editor;
+        let mut mounts = self.own_mounts(self.layout.is_some(), variables.uses_scratch_dir);
+        mounts.extend(agent.volume_mounts.iter().cloned());
+        (ContainerAddition { index, mounts, env, steps, env_from: agent.env_from.clone() }, sources, captured)
+    }
+
+    fn sidecar(&self, written: &Value, pod: &Pod) -> serde_json::Result<Value> {
+        let mut sidecar = written.clone();
+        sidecar["restartPolicy"] = json!("Always");
+        let mut variables = self.variables(pod, name(written));
+        if let Some(Value::Array(env)) = sidecar.get_mut("env") {
+            for value in env.iter_mut().filter_map(|entry| entry.get_mut("value")) {
+                *value = json!(variables.expand(value.as_str().unwrap_or_default()));
+            }
+            let definitions: serde_json::Result<Vec<_>> = variables.definitions().map(serde_json::to_value).collect();
+            env.splice(..0, definitions?);
+        }
+        let mounts = self.own_mounts(variables.uses_agent_dir, variables.uses_scratch_dir);
+        if !mounts.is_empty() {
+            sidecar["volumeMounts"] = items(&written["volumeMounts"]).iter().cloned().chain(mounts).collect();
+        }
+        Ok(sidecar)
+    }
+
+    /// Applies an addition that has no clash, and marks each chosen container.
+    pub fn apply(self, draft: &mut Draft) {
+        let (injector, layout) = (self.injector, self.layout);
+        let (spec, agent) = (&injector.spec, injector.spec.agent.as_ref());
+        let empty_dirs: Vec<_> =
+            self.volumes.iter().filter(|volume| volume["emptyDir"].is_object()).map(|volume| name(volume).to_owned()).collect();
+        let pull_secrets = agent.iter().flat_map(|agent| agent.image_pull_secrets.clone()).collect();
+        let add_absent = |to: &mut BTreeMap<_, _>, added: &BTreeMap<String, String>| {
+            let absent: Vec<_> = added.keys().filter(|key| !to.contains_key(*key)).cloned().collect();
+            to.extend(absent.iter().map(|key| (key.clone(), added[key].clone())));
+            absent
+        };
+        let record = Record {
+            init_containers: add(&mut draft.init_containers, self.init_containers, name),
+            volumes: add(&mut draft.volumes, self.volumes, name),
+            pull_secrets: add(&mut draft.pull_secrets, pull_secrets, name),
+            labels: add_absent(&mut draft.labels, &spec.pod_labels),
+            annotations: add_absent(&mut draft.annotations, &spec.pod_annotations),
+            ..Record::default()
+        };
+        draft.edit_safe_to_evict(|listed| {
+            for volume in empty_dirs {
+                if record.volumes.contains(&volume) && !listed.contains(&volume) {
+                    listed.push(volume);
+                }
+            }
+        });
+        for added in self.containers {
+            let container = &mut draft.containers[added.index];
+            let record = Record {
+                mounts: add(&mut container.mounts, added.mounts, mount_path),
+                env_from: added.env_from.iter().map(source_key).collect(),
+                env: added.steps,
+                ..record.clone()
+            };
+            container.grafted_sources += added.env_from.len();
+            container.env_from.splice(..0, added.env_from);
+            container.env = added.env;
+            container.env.push(Marker { injector: injector.name.clone(), fingerprint: injector.fingerprint.clone(), record }.to_env());
+            container.agents.extend(agent.zip(layout.as_ref()).map(|(agent, layout)| (agent.runtime, layout.entry.clone())));
+        }
+    }
+}
+
+/// Adds the items that the list lacks. Returns the keys that are the graft's: those, and the
+/// reserved ones that were there. An equal item of the pod's own stays the pod's.
+fn add(list: &mut Vec<Value>, items: Vec<Value>, key: fn(&Value) -> &str) -> Vec<String> {
+    let mut ours = Vec::new();
+    for item in items {
+        let absent = list.iter().all(|present| key(present) != key(&item));
+        if absent || key(&item).starts_with(NAME_PREFIX) || key(&item).starts_with(MOUNT_ROOT) {
+            ours.push(key(&item).to_owned());
+        }
+        if absent {
+            list.push(item);
+        }
+    }
+    ours
+}

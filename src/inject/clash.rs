@@ -1,0 +1,102 @@
+//! Why an addition cannot go into a pod. Each answer says what would help, and quotes no value.
+
+use serde_json::Value;
+
+use super::addition::Addition;
+use super::draft::{Draft, mount_path, name};
+use super::graft::Pod;
+use super::runtime::{self, Loaded};
+use super::{names, pod_security, resources};
+use crate::api::fingerprint::without_defaults;
+use crate::api::keys::NAME_PREFIX;
+use crate::api::spec::{items, text};
+
+const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
+
+pub fn find(addition: &Addition, pod: &Pod, draft: &Draft) -> serde_json::Result<Option<String>> {
+    if is_for_windows(pod)? {
+        return Ok(Some("this is a Windows pod, and podgraft injects only Linux ones; narrow the injector's selector".to_owned()));
+    }
+    if let Some(clash) = in_containers(addition, pod, draft)? {
+        return Ok(Some(clash));
+    }
+    let is_new = |item: &&Value| draft.init_containers.iter().all(|present| name(present) != name(item));
+    let containers: Vec<_> = addition.init_containers.iter().filter(is_new).cloned().collect();
+    let budget = pod.view.spec.resources.read()?;
+    Ok(names_in_use(addition, pod, draft)
+        .or_else(|| missing_volume(addition, draft))
+        .or_else(|| pod_security::objection(pod.site.namespace, &pod.security_context, &containers, &addition.volumes))
+        .or_else(|| resources::objection(&budget, &pod.resources, &draft.init_containers, &containers)))
+}
+
+fn is_for_windows(pod: &Pod) -> serde_json::Result<bool> {
+    let spec = &pod.view.spec;
+    if spec.os.mentions("windows") {
+        return Ok(true);
+    }
+    if ![spec.node_selector, spec.affinity].iter().any(|field| field.mentions("kubernetes.io")) {
+        return Ok(false);
+    }
+    let (selector, affinity): (Value, Value) = (spec.node_selector.read()?, spec.affinity.read()?);
+    let terms = items(&affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]);
+    let rules_out_linux = |rule: &Value| {
+        let lists_linux = items(&rule["values"]).iter().any(|os| os == "linux");
+        OS_LABELS.contains(&text(rule, "key")) && rule["operator"] == if lists_linux { "NotIn" } else { "In" }
+    };
+    Ok(OS_LABELS.iter().any(|label| selector[label] == "windows")
+        || terms.iter().flat_map(|term| items(&term["matchExpressions"])).any(rules_out_linux))
+}
+
+fn same(a: &Value, b: &Value) -> bool {
+    without_defaults(a) == without_defaults(b)
+}
+
+fn names_in_use(addition: &Addition, pod: &Pod, draft: &Draft) -> Option<String> {
+    let differs = |list: &[Value], item: &Value, same: &dyn Fn(&Value, &Value) -> bool| {
+        list.iter().any(|present| name(present) == name(item) && !same(present, item))
+    };
+    // Under a reserved name, the same command is ours, whatever others have made of the rest.
+    let same_container = |a: &Value, b: &Value| if name(a).starts_with(NAME_PREFIX) { a["command"] == b["command"] } else { same(a, b) };
+    let container = addition.init_containers.iter().find(|added| {
+        pod.view.spec.containers.iter().any(|own| own.name == name(added)) || differs(&draft.init_containers, added, &same_container)
+    });
+    let volume = || addition.volumes.iter().find(|added| differs(&draft.volumes, added, &same));
+    let (kind, item) = container.map(|item| ("container", item)).or_else(|| Some(("volume", volume()?)))?;
+    Some(format!("the pod has another {kind} named {}; rename one of them", item["name"]))
+}
+
+fn missing_volume(addition: &Addition, draft: &Draft) -> Option<String> {
+    let exists = |wanted: &Value| addition.volumes.iter().chain(&draft.volumes).any(|volume| name(volume) == name(wanted));
+    let devices = addition.init_containers.iter().flat_map(|container| items(&container["volumeDevices"]));
+    let missing = addition.all_mounts().chain(devices).find(|mount| !exists(mount))?;
+    Some(format!("it mounts the volume {}, which the pod lacks; add that to the pod or to the injector's volumes", missing["name"]))
+}
+
+fn in_containers(addition: &Addition, pod: &Pod, draft: &Draft) -> serde_json::Result<Option<String>> {
+    let Some(agent) = &addition.injector.spec.agent else { return Ok(None) };
+    let agent_mount = format!("{}/", names::agent_mount(&addition.injector.name));
+    for added in &addition.containers {
+        let (view, own) = (&pod.view.spec.containers[added.index], &draft.containers[added.index]);
+        let devices: Vec<Value> = view.volume_devices.read()?;
+        let taken = added.mounts.iter().find(|mount| {
+            let path = mount_path(mount);
+            // Nothing can be mounted inside the agent's directory, which is read-only.
+            let inside = |other: &Value| mount_path(other).starts_with(&agent_mount) && agent_mount.strip_suffix('/') == Some(path);
+            own.mounts.iter().any(|other| mount_path(other) == path && !same(other, mount) || inside(other))
+                || devices.iter().any(|device| text(device, "devicePath") == path || name(device) == name(mount))
+        });
+        if let Some(mount) = taken {
+            let path = mount_path(mount);
+            return Ok(Some(format!("container \"{}\" has something else at {path}; move one of them", view.name)));
+        }
+        let mut words = Vec::new();
+        for field in [view.command, view.args].into_iter().filter(|field| field.mentions("-javaagent")) {
+            words.append(&mut field.read()?);
+        }
+        let env = own.env.iter().map(|entry| (entry.name.as_str(), entry.value.as_str())).collect();
+        if let Some(rival) = runtime::rival(agent, addition.layout.as_ref(), &Loaded { env, words: &words, grafted: &own.agents }) {
+            return Ok(Some(format!("container \"{}\" already has {rival}; remove that, or opt the pod out", view.name)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,263 @@
+//! Edits to one container's `env` that keep the application's own values, and their undoing.
+//!
+//! The kubelet builds the environment from `envFrom`, then `env`, in order, and leaves `$(NAME)` as
+//! it is where `NAME` is unset. So a value that may be absent is read into a *holder* that has a
+//! default, and only the holder is referred to.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::env_file::{Join, Side};
+use super::names;
+use super::variables::substitute;
+use crate::api::keys::MOUNT_ROOT;
+use crate::api::spec::text;
+use crate::api::validation::references;
+
+const HOLDER: &str = "PODGRAFT_APP";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EnvVar {
+    pub name: String,
+    #[serde(default, deserialize_with = "super::view::or_default", skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_from: Option<Value>,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
+}
+
+impl EnvVar {
+    pub fn literal(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { name: name.into(), value: value.into(), ..Self::default() }
+    }
+
+    pub fn sourced(name: impl Into<String>, source: Value) -> Self {
+        Self { name: name.into(), value_from: Some(source), ..Self::default() }
+    }
+
+    /// Whether the kubelet may skip this entry.
+    fn is_optional(&self) -> bool {
+        let sources = self.value_from.as_ref().and_then(Value::as_object);
+        sources.is_some_and(|sources| sources.values().any(|source| source["optional"] == true))
+    }
+
+    /// The env file of podgraft's that this entry reads, if it does.
+    pub fn env_file(&self) -> Option<&str> {
+        let source = &self.value_from.as_ref()?["fileKeyRef"];
+        (source["volumeName"] == names::HELPER).then(|| text(source, "path"))
+    }
+}
+
+/// One edit, with enough to undo it. Stored in the marker.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    /// A name, and how many entries of that name were added.
+    #[serde(rename = "a")]
+    Added(String, usize),
+    /// A name, its holder, and how many of the holder's entries were the container's own.
+    #[serde(rename = "h")]
+    Held(String, String, usize),
+    /// A name that was added with no value, or with its holder's, for a join to follow.
+    #[serde(rename = "o")]
+    Opened(String),
+    /// A name, the side, the separator and the text that was joined to its literal value.
+    #[serde(rename = "j")]
+    Joined(String, Side, String, String),
+    /// A name that was given an entry which reads an env file.
+    #[serde(rename = "c")]
+    Captured(String),
+}
+
+pub struct Editor<'a> {
+    env: &'a mut Vec<EnvVar>,
+    /// The env file that can carry joins, where the image's `ENV` is to be kept.
+    env_file: Option<&'a str>,
+    pub steps: Vec<Step>,
+    /// The joins left to the helper that writes the env file.
+    pub captured: Vec<Join>,
+}
+
+impl<'a> Editor<'a> {
+    pub fn new(env: &'a mut Vec<EnvVar>, env_file: Option<&'a str>) -> Self {
+        Self { env, env_file, steps: Vec::new(), captured: Vec::new() }
+    }
+
+    /// Sets a variable unless the container's `env` or one of these `envFrom` sources does.
+    pub fn default(&mut self, entry: EnvVar, sources: &[Value]) {
+        if self.env.iter().all(|own| own.name != entry.name) {
+            let (name, before) = (entry.name.clone(), self.env.len());
+            self.env.push(entry);
+            self.env.extend(lookups(sources, &name, &name));
+            self.steps.push(Step::Added(name, self.env.len() - before));
+        }
+    }
+
+    pub fn replace(&mut self, entry: EnvVar) {
+        if self.env.iter().any(|own| own.name == entry.name) {
+            self.hold(&entry.name);
+        }
+        self.steps.push(Step::Added(entry.name.clone(), 1));
+        self.env.push(entry);
+    }
+
+    pub fn join(&mut self, join: Join, sources: &[Value]) {
+        let name = &join.variable;
+        let certain = self.env.iter().any(|entry| entry.name == *name && !entry.is_optional());
+        if let (false, Some(file)) = (certain, self.env_file) {
+            if self.captured.iter().all(|earlier| earlier.variable != *name) {
+                let source = json!({"volumeName": names::HELPER, "path": file, "key": name, "optional": true});
+                self.env.push(EnvVar::sourced(name, json!({"fileKeyRef": source})));
+                self.steps.push(Step::Captured(name.clone()));
+            }
+            self.captured.push(join);
+            return;
+        }
+        let index = self.joinable(&join).unwrap_or_else(|| self.open(&join, certain, sources));
+        let value = &mut self.env[index].value;
+        // A pod that lost its marker may still name the agent, which must not load twice.
+        if !(join.text.contains(MOUNT_ROOT) && without(value, join.side, &join.separator, &join.text).is_some()) {
+            *value = join.onto(value);
+            self.steps.push(Step::Joined(join.variable, join.side, join.separator, join.text));
+        }
+    }
+
+    /// The literal entry that can take the text where it stands: no later entry reads it, and the
+    /// text reads no later entry.
+    fn joinable(&self, join: &Join) -> Option<usize> {
+        let index = self.env.iter().rposition(|entry| entry.name == join.variable)?;
+        let independent = |later: &EnvVar| !refers(&later.value, &join.variable) && !refers(&join.text, &later.name);
+        (self.env[index].value_from.is_none() && self.env[index + 1..].iter().all(independent)).then_some(index)
+    }
+
+    /// Ends the list with a literal entry that has the application's value, from wherever it comes.
+    fn open(&mut self, join: &Join, certain: bool, sources: &[Value]) -> usize {
+        let name = &join.variable;
+        let own = self.env.iter().position(|entry| entry.name == *name);
+        let mut value = String::new();
+        if own.is_some() || lookups(sources, name, name).next().is_some() {
+            let holder = self.hold(name);
+            if !certain {
+                // An absent value would leave an empty element, which in a search path means the
+                // working directory. Repeating the text is harmless where an empty element is not.
+                let early = own.is_some() && references(&join.text).next().is_some();
+                let default = if join.empty_is_harmless || early { "" } else { &join.text };
+                let chain = std::iter::once(EnvVar::literal(&holder, default)).chain(lookups(sources, name, &holder));
+                let at = own.unwrap_or(self.env.len());
+                self.env.splice(at..at, chain);
+            }
+            value = format!("$({holder})");
+        }
+        self.steps.push(Step::Opened(name.clone()));
+        self.env.push(EnvVar::literal(name, value));
+        self.env.len() - 1
+    }
+
+    /// Moves the variable's entries to a new holder, which frees the name.
+    fn hold(&mut self, name: &str) -> String {
+        let mut holder = format!("{HOLDER}_{name}");
+        for n in 2.. {
+            if self.env.iter().all(|entry| entry.name != holder) {
+                break;
+            }
+            holder = format!("{HOLDER}{n}_{name}");
+        }
+        let own = rename(self.env, name, &holder);
+        self.steps.push(Step::Held(name.to_owned(), holder.clone(), own));
+        holder
+    }
+}
+
+/// Entries named `name` that read `variable` from each `envFrom` source that could hold it.
+fn lookups<'a>(sources: &'a [Value], variable: &'a str, name: &'a str) -> impl Iterator<Item = EnvVar> + 'a {
+    sources.iter().filter_map(move |source| {
+        let key = variable.strip_prefix(text(source, "prefix"))?;
+        let is_key = !matches!(key, "" | ".")
+            && !key.starts_with("..")
+            && key.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
+        let (kind, object) = [("configMapKeyRef", "configMapRef"), ("secretKeyRef", "secretRef")]
+            .into_iter()
+            .find_map(|(kind, field)| Some((kind, source[field]["name"].as_str()?)))?;
+        is_key.then(|| EnvVar::sourced(name, json!({kind: {"name": object, "key": key, "optional": true}})))
+    })
+}
+
+fn refers(value: &str, name: &str) -> bool {
+    references(value).any(|(_, referred)| referred == name)
+}
+
+/// Renames a variable's entries, and the references that read them. Returns how many there were.
+fn rename(env: &mut [EnvVar], from: &str, to: &str) -> usize {
+    let mut renamed = 0;
+    for entry in env {
+        if renamed > 0 && refers(&entry.value, from) {
+            entry.value = substitute(&entry.value, |name| (name == from).then(|| format!("$({to})")));
+        }
+        if entry.name == from {
+            to.clone_into(&mut entry.name);
+            renamed += 1;
+        }
+    }
+    renamed
+}
+
+/// The value less one element, wherever others' joins have left it; `None` if it is not there.
+fn without(value: &str, side: Side, separator: &str, element: &str) -> Option<String> {
+    let padded = format!("{separator}{value}{separator}");
+    let needle = format!("{separator}{element}{separator}");
+    let at = match side {
+        Side::Prepend => padded.find(&needle),
+        Side::Append => padded.rfind(&needle),
+    }?;
+    let rest = format!("{}{separator}{}", &padded[..at], &padded[at + needle.len()..]);
+    let inner = rest.strip_prefix(separator).and_then(|rest| rest.strip_suffix(separator));
+    Some(inner.unwrap_or_default().to_owned())
+}
+
+/// Takes the steps back, keeping whatever others have added since.
+pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step]) {
+    let last = |env: &[EnvVar], name: &str| env.iter().rposition(|entry| entry.name == name);
+    for step in steps.iter().rev() {
+        match step {
+            Step::Added(name, count) => remove_first(env, name, *count),
+            Step::Captured(name) => env.retain(|entry| entry.name != *name || entry.env_file().is_none()),
+            Step::Joined(name, side, separator, text) => {
+                let mut entries = env.iter_mut().rev().filter(|entry| entry.name == *name);
+                if let Some((rest, entry)) = entries.find_map(|e| Some((without(&e.value, *side, separator, text)?, e))) {
+                    entry.value = rest;
+                }
+            }
+            Step::Opened(name) => {
+                let is_bare = |entry: &EnvVar| {
+                    let rest = substitute(&entry.value, |name| name.starts_with(HOLDER).then(String::new));
+                    entry.name == *name && entry.value_from.is_none() && rest.is_empty()
+                };
+                if let Some(index) = env.iter().position(is_bare) {
+                    env.remove(index);
+                }
+            }
+            // Where another webhook has built on the holder, it stays, as the container's own.
+            Step::Held(name, holder, _) if last(env, name).is_some_and(|i| refers(&env[i].value, holder)) => {
+                let entries = || env.iter().enumerate().filter(|(_, entry)| entry.name == *holder);
+                if entries().all(|(_, entry)| entry.is_optional()) {
+                    let first = entries().next().map_or(0, |(index, _)| index);
+                    env.insert(first, EnvVar::literal(holder, ""));
+                }
+            }
+            Step::Held(name, holder, own) => {
+                let entries = env.iter().filter(|entry| entry.name == *holder).count();
+                remove_first(env, holder, entries.saturating_sub(*own));
+                rename(env, holder, name);
+            }
+        }
+    }
+}
+
+fn remove_first(env: &mut Vec<EnvVar>, name: &str, mut count: usize) {
+    env.retain(|entry| {
+        let remove = count > 0 && entry.name == name;
+        count -= usize::from(remove);
+        !remove
+    });
+}

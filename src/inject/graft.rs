@@ -1,0 +1,143 @@
+//! The edits that give a pod exactly the grafts that it calls for.
+//!
+//! Whatever the pod carries is taken out, each selected injector is applied to what is left, and
+//! the result is merged with the pod as it came. So a second pass equals the first, and a copy of
+//! an old pod ends up current.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::addition::Addition;
+use super::draft::Draft;
+use super::injector::Injector;
+use super::namespace::Namespace;
+use super::owner::Owner;
+use super::patch::{self, Operation};
+use super::select::select;
+use super::subject::Subject;
+use super::view::PodView;
+use super::{clash, marker, second_pass};
+use crate::api::keys;
+
+/// Where a pod is being created.
+#[derive(Debug, Clone, Copy)]
+pub struct Site<'a> {
+    pub namespace: &'a Namespace,
+    /// podgraft's own image.
+    pub helper_image: &'a str,
+    /// For a template, the name of its workload. A pod's is told from its owner.
+    pub workload: Option<&'a str>,
+}
+
+/// What every graft reads of the pod, decoded once.
+pub(super) struct Pod<'a> {
+    pub view: &'a PodView<'a>,
+    pub site: Site<'a>,
+    pub workload: Option<String>,
+    pub security_context: Value,
+    /// Of each regular container.
+    pub resources: Vec<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BlockCause {
+    Clash,
+    Halted,
+    /// Written by a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// One entry of the annotation `podgraft.dev/blocked`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub fingerprint: String,
+    pub cause: BlockCause,
+    pub message: String,
+}
+
+impl Block {
+    /// What a pod's annotation says of one injector.
+    pub fn recorded(pod: &Subject, injector: &str) -> Option<Self> {
+        serde_json::from_str::<BTreeMap<String, Self>>(pod.annotations.get(keys::BLOCKED)?).ok()?.remove(injector)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub patch: Vec<Operation>,
+    /// The injectors that the pod now carries.
+    pub applied: Vec<String>,
+    pub blocked: BTreeMap<String, Block>,
+}
+
+impl Outcome {
+    /// Edits the pod that this outcome was made for.
+    pub fn apply_to(&self, pod: &mut Value) -> serde_json::Result<()> {
+        patch::apply(&self.patch, pod)
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.blocked.iter().map(|(injector, block)| format!("injector {injector} was left out: {}", block.message))
+    }
+}
+
+/// `injectors` are those that reach the namespace, in the order of [`Injector::arrange`].
+/// An error is a pod whose fields have the wrong types.
+pub fn graft(view: &PodView, site: Site, injectors: &[impl AsRef<Injector>]) -> serde_json::Result<Outcome> {
+    let markers = marker::read(view);
+    let subject = Subject::new(view, &markers);
+    let selected: Vec<_> = injectors
+        .iter()
+        .filter_map(|injector| Some((injector.as_ref(), select(injector.as_ref(), &subject, site.namespace).ok()?)))
+        .collect();
+    let is_claim = |(key, _): (&str, &str)| matches!(key, keys::INJECTED | keys::INJECTORS | keys::BLOCKED);
+    if selected.is_empty() && markers.is_empty() && !view.labels().chain(view.annotations()).any(is_claim) {
+        return Ok(Outcome::default());
+    }
+
+    let pod = Pod {
+        view,
+        site,
+        workload: site.workload.map(str::to_owned).or_else(|| Some(Owner::of(view)?.name.into())),
+        security_context: view.spec.security_context.read()?,
+        resources: view.spec.containers.iter().map(|container| container.resources.read()).collect::<Result<_, _>>()?,
+    };
+    let before = Draft::read(view)?;
+    let mut draft = before.clone();
+    draft.strip(&markers);
+    let mut outcome = Outcome::default();
+    let mut applied = Vec::new();
+    for (injector, chosen) in selected {
+        let refusal = if injector.is_halted_in(&site.namespace.name) {
+            (BlockCause::Halted, "it is halted, since pods failed with it; see its status".to_owned())
+        } else {
+            let addition = Addition::plan(injector, &chosen, &pod, &draft)?;
+            let Some(clash) = clash::find(&addition, &pod, &draft)? else {
+                addition.apply(&mut draft);
+                applied.push(injector);
+                continue;
+            };
+            (BlockCause::Clash, clash)
+        };
+        let block = Block { fingerprint: injector.fingerprint.clone(), cause: refusal.0, message: refusal.1 };
+        outcome.blocked.insert(injector.name.clone(), block);
+    }
+
+    if !applied.is_empty() {
+        let list: Vec<_> = applied.iter().map(|injector| format!("{}={}", injector.name, injector.fingerprint)).collect();
+        draft.labels.insert(keys::INJECTED.to_owned(), "true".to_owned());
+        draft.annotations.insert(keys::INJECTORS.to_owned(), list.join(","));
+    }
+    if !outcome.blocked.is_empty() {
+        draft.annotations.insert(keys::BLOCKED.to_owned(), serde_json::to_string(&outcome.blocked)?);
+    }
+    if !markers.is_empty() {
+        second_pass::keep_changes(&before, &markers, &applied, &mut draft);
+    }
+    outcome.patch = patch::between(view, &before, draft)?;
+    outcome.applied = applied.iter().map(|injector| injector.name.clone()).collect();
+    Ok(outcome)
+}

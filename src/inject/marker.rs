@@ -1,0 +1,76 @@
+//! The marker: how a graft is known in a pod's spec, and how it is taken out again.
+//!
+//! Each chosen container gets `PODGRAFT_GRAFT_<INJECTOR>=<fingerprint>.<record>`. The record lists
+//! what the graft added, so a copy of the pod can be cleaned with no knowledge of the spec that
+//! made it. It is JSON in base64, since a `$`, a space or a quote in the environment trips the
+//! kubelet and entrypoint scripts. Pods keep it for ever: fields may be added, and none may change.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+
+use super::env::{EnvVar, Step};
+use super::view::PodView;
+
+const PREFIX: &str = "PODGRAFT_GRAFT_";
+
+/// What one graft added. The fields up to `annotations` are the pod's, and equal in each container.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    #[serde(rename = "c", skip_serializing_if = "Vec::is_empty")]
+    pub init_containers: Vec<String>,
+    #[serde(rename = "v", skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
+    #[serde(rename = "p", skip_serializing_if = "Vec::is_empty")]
+    pub pull_secrets: Vec<String>,
+    #[serde(rename = "l", skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    #[serde(rename = "a", skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<String>,
+    #[serde(rename = "m", skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<String>,
+    #[serde(rename = "f", skip_serializing_if = "Vec::is_empty")]
+    pub env_from: Vec<String>,
+    #[serde(rename = "e", skip_serializing_if = "Vec::is_empty")]
+    pub(super) env: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Marker {
+    pub injector: String,
+    pub fingerprint: String,
+    pub record: Record,
+}
+
+impl Marker {
+    pub(super) fn to_env(&self) -> EnvVar {
+        let record = URL_SAFE_NO_PAD.encode(serde_json::to_vec(&self.record).unwrap_or_default());
+        let name = self.injector.to_ascii_uppercase().replace('-', "_");
+        EnvVar::literal(format!("{PREFIX}{name}"), format!("{}.{record}", self.fingerprint))
+    }
+
+    /// A damaged record reads as an empty one: the fingerprint still says what the pod carries.
+    pub(super) fn from_env(entry: &EnvVar) -> Option<Self> {
+        let injector = entry.name.strip_prefix(PREFIX)?.to_ascii_lowercase().replace('_', "-");
+        let (fingerprint, record) = entry.value.split_once('.').unwrap_or((&entry.value, ""));
+        let record = URL_SAFE_NO_PAD.decode(record).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Some(Self { injector, fingerprint: fingerprint.to_owned(), record: record.unwrap_or_default() })
+    }
+}
+
+pub(super) fn is_marker(entry: &EnvVar) -> bool {
+    entry.name.starts_with(PREFIX)
+}
+
+/// A pod's markers, each with the index of its container, in the order in which they were applied.
+pub fn read(pod: &PodView) -> Vec<(usize, Marker)> {
+    let mut markers = Vec::new();
+    for (index, container) in pod.spec.containers.iter().enumerate() {
+        if container.env.mentions(PREFIX) {
+            let env: Vec<EnvVar> = container.env.read().unwrap_or_default();
+            markers.extend(env.iter().filter_map(Marker::from_env).map(|marker| (index, marker)));
+        }
+    }
+    markers
+}

@@ -1,0 +1,48 @@
+//! The names and paths of what podgraft adds to a pod. No injector's name starts with `-` or holds
+//! a `.`, so names with those cannot collide with an agent's.
+
+use crate::api::fingerprint::short_hash;
+use crate::api::keys::{MOUNT_ROOT, NAME_PREFIX};
+
+/// The volume that holds podgraft's binary and the env files, and the container that fills it.
+pub const HELPER: &str = "podgraft--helper";
+pub const HELPER_DIR: &str = "/podgraft/.helper";
+pub const HELPER_BINARY: &str = "/podgraft/.helper/podgraft";
+/// Where the binary is in podgraft's image.
+pub const IMAGE_BINARY: &str = "/usr/local/bin/podgraft";
+/// The containers that read an application's environment start so.
+pub const CAPTURE_PREFIX: &str = "podgraft--env-";
+
+const LONGEST: usize = 63;
+
+/// The agent's volume, and the container that fills it.
+pub fn agent(injector: &str) -> String {
+    fit(format!("{NAME_PREFIX}{injector}"))
+}
+
+pub fn agent_mount(injector: &str) -> String {
+    format!("{MOUNT_ROOT}{injector}")
+}
+
+pub fn scratch(injector: &str) -> String {
+    fit(format!("{NAME_PREFIX}-scratch-{injector}"))
+}
+
+pub fn scratch_mount(injector: &str) -> String {
+    format!("{MOUNT_ROOT}{injector}.scratch")
+}
+
+/// The container that reads one container's environment for one injector, and the file it writes.
+pub fn capture(injector: &str, container: &str) -> String {
+    hashed(format!("{CAPTURE_PREFIX}{injector}-{container}"), &format!("{injector}/{container}"))
+}
+
+fn fit(name: String) -> String {
+    if name.len() <= LONGEST { name } else { hashed(name.clone(), &name) }
+}
+
+fn hashed(mut name: String, identity: &str) -> String {
+    let hash = short_hash(identity, 4);
+    name.truncate(name.floor_char_boundary(LONGEST - hash.len() - 1));
+    format!("{name}-{hash}")
+}

@@ -1,0 +1,73 @@
+//! How each runtime is told to load an agent, and how a rival agent of that runtime is noticed.
+
+mod dotnet;
+pub mod java;
+mod nodejs;
+mod python;
+
+use super::env_file::Join;
+use super::names;
+use crate::api::spec::{Agent, Delivery, Runtime};
+
+/// Where an agent's files are in a chosen container.
+#[derive(Debug)]
+pub struct Layout {
+    /// Whether `path` is a directory, whose contents are the agent.
+    pub is_directory: bool,
+    pub root: String,
+    /// The file to load, or the root where there is none.
+    pub entry: String,
+}
+
+impl Layout {
+    pub fn of(injector: &str, agent: &Agent) -> Option<Self> {
+        let path = agent.path.as_deref()?;
+        let (parent, last) = path.rsplit_once('/')?;
+        let extension = last.rsplit_once('.').map(|(_, extension)| extension);
+        let is_directory = !agent.entry.is_empty()
+            || match agent.runtime {
+                Runtime::Java | Runtime::Nodejs | Runtime::Dotnet => false,
+                Runtime::Python => extension != Some("py"),
+                Runtime::Custom => extension.is_none(),
+            };
+        let mut root = names::agent_mount(injector);
+        if agent.delivery == Delivery::ImageVolume {
+            // The whole image is mounted: not every container runtime mounts a part of one.
+            root += if is_directory { path.trim_end_matches('/') } else { parent };
+        }
+        let file = if is_directory { &agent.entry } else { last };
+        let entry = if file.is_empty() { root.clone() } else { format!("{root}/{file}") };
+        Some(Self { is_directory, root, entry })
+    }
+}
+
+/// The joins that activate an agent. `options` has had podgraft's variables put in.
+pub fn activation(agent: &Agent, layout: &Layout, options: &str) -> Vec<Join> {
+    let variable = agent.variable.as_deref().or(agent.runtime.variable()).unwrap_or_default();
+    match agent.runtime {
+        Runtime::Java => vec![java::activation(variable, layout, options)],
+        Runtime::Nodejs => vec![nodejs::activation(variable, layout)],
+        Runtime::Python => python::activation(variable, layout),
+        Runtime::Dotnet => vec![dotnet::activation(variable, layout)],
+        Runtime::Custom => Vec::new(),
+    }
+}
+
+/// What a container already loads.
+pub struct Loaded<'a> {
+    /// Its `env`, as name and literal value.
+    pub env: Vec<(&'a str, &'a str)>,
+    /// Its command and arguments.
+    pub words: &'a [String],
+    /// The runtime and entry of each agent that an earlier injector gave it.
+    pub grafted: &'a [(Runtime, String)],
+}
+
+/// The agent that this one cannot run beside, if the container has one.
+pub fn rival(agent: &Agent, layout: Option<&Layout>, loaded: &Loaded) -> Option<String> {
+    dotnet::rival(agent, loaded).or_else(|| match agent.runtime {
+        Runtime::Java => java::rival(layout?, loaded),
+        Runtime::Python => python::rival(loaded),
+        _ => None,
+    })
+}

@@ -1,0 +1,94 @@
+//! Whether an injector calls for a pod, and for which of its containers.
+
+use std::fmt;
+
+use wildmatch::WildMatch;
+
+use super::injector::Injector;
+use super::namespace::Namespace;
+use super::subject::Subject;
+use crate::api::keys;
+use crate::api::selector::Unmet;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+const MESH_PROXIES: [&str; 7] =
+    ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar", "envoy", "nginx-mesh-sidecar"];
+
+/// The clause that kept an injector from a pod.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Miss<'a> {
+    Disabled,
+    MirrorPod,
+    NamespaceSelector(Unmet<'a>),
+    Selector(Unmet<'a>),
+    AnnotationSelector(Unmet<'a>),
+    NamespaceOptedOut,
+    PodOptedOut,
+    Skipped,
+    NoContainer,
+    NarrowedAway,
+}
+
+/// The indices of the chosen containers, of which there is at least one.
+pub fn select<'a>(injector: &'a Injector, pod: &'a Subject, namespace: &'a Namespace) -> Result<Vec<usize>, Miss<'a>> {
+    let spec = &injector.spec;
+    let unless = |applies: bool, miss| if applies { Err(miss) } else { Ok(()) };
+    let annotation = |key: &str| pod.annotations.get(key).or_else(|| namespace.annotations.get(key));
+    unless(!spec.is_enabled(), Miss::Disabled)?;
+    let unmet = (spec.namespace_selector.unmet(|key| namespace.label(key)).map(Miss::NamespaceSelector))
+        .or_else(|| spec.selector.unmet(|key| pod.labels.get(key)).map(Miss::Selector))
+        .or_else(|| spec.annotation_selector.unmet(annotation).map(Miss::AnnotationSelector));
+    unmet.map_or(Ok(()), Err)?;
+    unless(pod.annotations.get(MIRROR).is_some(), Miss::MirrorPod)?;
+    unless(namespace.label(keys::INJECT) == Some("false"), Miss::NamespaceOptedOut)?;
+    unless(pod.labels.get(keys::INJECT) == Some("false"), Miss::PodOptedOut)?;
+    unless(listed(pod, keys::SKIP).any(|name| name == injector.name), Miss::Skipped)?;
+
+    let mut chosen: Vec<_> =
+        pod.containers.iter().enumerate().filter(|&(_, (name, image))| chooses(injector, pod, name, image)).collect();
+    unless(chosen.is_empty(), Miss::NoContainer)?;
+    let narrowing: Vec<_> = listed(pod, keys::CONTAINERS).collect();
+    chosen.retain(|(_, (name, _))| narrowing.is_empty() || any_matches(&narrowing, name));
+    unless(chosen.is_empty(), Miss::NarrowedAway)?;
+    Ok(chosen.into_iter().map(|(index, _)| index).collect())
+}
+
+fn chooses(injector: &Injector, pod: &Subject, name: &str, image: &str) -> bool {
+    let choice = &injector.spec.containers;
+    let named = if MESH_PROXIES.contains(&name) {
+        choice.names.iter().any(|exact| exact == name)
+    } else {
+        choice.names.is_empty() || any_matches(&choice.names, name)
+    };
+    // Another webhook may have rewritten the image since this very spec chose it.
+    let chosen_before = || pod.marks().any(|mark| mark == (&*injector.name, &*injector.fingerprint, name));
+    named
+        && (choice.images.is_empty() || any_matches(&choice.images, image) || chosen_before())
+        && !any_matches(&choice.exclude, name)
+}
+
+pub fn any_matches(globs: &[impl AsRef<str>], text: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new(glob.as_ref()).matches(text))
+}
+
+fn listed<'a>(pod: &'a Subject, annotation: &str) -> impl Iterator<Item = &'a str> {
+    let list = pod.annotations.get(annotation).unwrap_or_default();
+    list.split([',', ' ', '\n', '\r', '\t']).filter(|item| !item.is_empty())
+}
+
+impl fmt::Display for Miss<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Disabled => write!(f, "it has enabled: false"),
+            Self::MirrorPod => write!(f, "this is a mirror pod, which only its node can change"),
+            Self::NamespaceSelector(unmet) => write!(f, "namespaceSelector {unmet}"),
+            Self::Selector(unmet) => write!(f, "selector {unmet}"),
+            Self::AnnotationSelector(unmet) => write!(f, "annotationSelector {unmet}"),
+            Self::NamespaceOptedOut => write!(f, "the namespace has the label {}=false", keys::INJECT),
+            Self::PodOptedOut => write!(f, "the pod has the label {}=false", keys::INJECT),
+            Self::Skipped => write!(f, "the pod's annotation {} names it", keys::SKIP),
+            Self::NoContainer => write!(f, "containers chooses none of the pod's containers"),
+            Self::NarrowedAway => write!(f, "the pod's annotation {} leaves no container", keys::CONTAINERS),
+        }
+    }
+}

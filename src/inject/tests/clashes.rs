@@ -1,0 +1,59 @@
+//! A clash leaves the whole injector out, says why, and spares the others.
+
+use super::*;
+
+#[test]
+fn each_clash_leaves_the_spec_untouched_and_says_why() {
+    let none = json!({});
+    let sidecar = |patch: Value| json!({"sidecars": [merged(json!({"name": "side", "image": "side:1"}), &patch)]});
+    let guaranteed = json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}});
+    let windows = json!({"key": "kubernetes.io/os", "operator": "NotIn", "values": ["linux"]});
+    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [windows]}]}}});
+    let profiler = |id| json!([{"name": "CORECLR_PROFILER", "value": id}]);
+    for (level, injector, container, spec, cause) in [
+        ("privileged", &none, &none, &json!({"volumes": [{"name": "podgraft-a", "secret": {"secretName": "s"}}]}), "another volume named \"podgraft-a\""),
+        ("privileged", &sidecar(json!({"name": "app"})), &none, &none, "another container named \"app\""),
+        ("privileged", &sidecar(json!({})), &none, &json!({"initContainers": [{"name": "side", "image": "x"}]}), "another container named \"side\""),
+        ("privileged", &none, &json!({"volumeMounts": [{"name": "v", "mountPath": "/podgraft/a/"}]}), &none, "something else at /podgraft/a"),
+        ("privileged", &none, &json!({"volumeMounts": [{"name": "v", "mountPath": "/podgraft/a/conf"}]}), &none, "something else at /podgraft/a"),
+        ("privileged", &sidecar(json!({"volumeMounts": [{"name": "logs", "mountPath": "/l"}]})), &none, &none, "\"logs\", which the pod lacks"),
+        ("privileged", &none, &none, &json!({"os": {"name": "windows"}}), "Windows"),
+        ("privileged", &none, &none, &json!({"nodeSelector": {"kubernetes.io/os": "windows"}}), "Windows"),
+        ("privileged", &none, &none, &json!({"affinity": affinity}), "Windows"),
+        ("baseline", &json!({"volumes": [{"name": "h", "hostPath": {"path": "/"}}]}), &none, &none, "must not be of type hostPath"),
+        ("baseline", &sidecar(json!({"securityContext": {"privileged": true}})), &none, &none, "must not be privileged"),
+        ("restricted", &sidecar(json!({})), &none, &none, "container \"side\" must set securityContext.allowPrivilegeEscalation"),
+        ("privileged", &sidecar(json!({})), &guaranteed, &none, "Guaranteed"),
+        ("privileged", &sidecar(guaranteed.clone()), &guaranteed, &json!({"resources": {"limits": {"memory": "1500Mi"}}}), "pod-level memory"),
+        ("privileged", &none, &json!({"env": [{"name": "JAVA_OPTS", "value": "-javaagent:/opt/a.jar=x"}]}), &none, "-javaagent named a.jar"),
+        ("privileged", &none, &json!({"args": ["-javaagent:a.jar", "Main"]}), &none, "-javaagent named a.jar"),
+        ("privileged", &json!({"agent": {"runtime": "custom", "env": profiler("{1}")}}), &json!({"env": profiler("{2}")}), &none, "another CORECLR_PROFILER"),
+        ("privileged", &json!({"agent": {"runtime": "python"}}), &json!({"env": [{"name": "PYTHONPATH", "value": "/a:/datadog-lib/"}]}), &none, "another Python agent"),
+    ] {
+        let namespace = Namespace { labels: [("pod-security.kubernetes.io/enforce", level)].into_iter().collect(), ..Namespace::default() };
+        let pod = merged(pod(container), &json!({"spec": spec}));
+        let (admitted, outcome) = admit_in(&namespace, &pod, &[java("a", injector)]);
+        assert_eq!(admitted["spec"], pod["spec"], "{cause}");
+        assert!(outcome.warnings().any(|warning| warning.contains(cause)), "{cause}: {outcome:?}");
+        assert!(text(&admitted["metadata"]["annotations"], "podgraft.dev/blocked").contains("Clash"));
+    }
+}
+
+#[test]
+fn the_second_of_two_rival_injectors_is_left_out_and_a_third_is_not() {
+    for rival in [json!({"runtime": "python", "path": "/lib"}), json!({"path": "/javaagent.jar"})] {
+        let rival = |name| Injector { keeps_image_env: true, ..java(name, &json!({"agent": rival})) };
+        let (_, outcome) = admit_in(&Namespace::default(), &pod(&json!({})), &[rival("a"), rival("b"), java("c", &json!({}))]);
+        assert_eq!(outcome.applied, ["a", "c"]);
+        assert_eq!(outcome.blocked.keys().collect::<Vec<_>>(), ["b"]);
+    }
+}
+
+#[test]
+fn an_identical_volume_is_shared_and_stays_the_pods() {
+    let injector = java("a", &json!({"volumes": [{"name": "v", "secret": {"secretName": "s"}}]}));
+    let pod = merged(pod(&json!({})), &json!({"spec": {"volumes": [{"name": "v", "secret": {"secretName": "s", "defaultMode": 420}}]}}));
+    let injected = admit(&pod, &[injector]);
+    assert_eq!(names(&injected["spec"]["volumes"]), ["v", "podgraft-a"]);
+    assert_eq!(admit(&injected, &[]), pod);
+}

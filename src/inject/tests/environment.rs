@@ -1,0 +1,103 @@
+//! What the application finds in its environment.
+
+use super::*;
+
+const AGENT: &str = "-javaagent:/podgraft/a/a.jar";
+
+fn seen(container: &Value, injector: &Value) -> BTreeMap<String, String> {
+    let objects = json!({"full": {"JAVA_TOOL_OPTIONS": "-Dfull", "TOOL_OPTIONS": "-Dprefixed", "A": "own", "PYTHONPATH": "/app"}, "empty": {}});
+    environment(&admit(&pod(container), &[java("a", injector)])["spec"]["containers"][0], &objects)
+}
+
+fn from(name: &str, optional: bool) -> Value {
+    json!({"name": "JAVA_TOOL_OPTIONS", "valueFrom": {"secretKeyRef": {"name": name, "key": "JAVA_TOOL_OPTIONS", "optional": optional}}})
+}
+
+#[test]
+fn the_applications_options_survive_from_every_source() {
+    let (full, empty) = (json!({"configMapRef": {"name": "full"}}), json!({"secretRef": {"name": "empty"}}));
+    let prefixed = json!({"prefix": "JAVA_", "configMapRef": {"name": "full"}});
+    for (container, own) in [
+        (json!({}), ""),
+        (json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Dfoo=bar"}]}), "-Dfoo=bar"),
+        (json!({"env": [{"name": "JAVA_TOOL_OPTIONS"}], "envFrom": [full]}), ""),
+        (json!({"env": [from("full", false)]}), "-Dfull"),
+        (json!({"env": [from("empty", true)]}), ""),
+        (json!({"env": [from("empty", true)], "envFrom": [full]}), "-Dfull"),
+        (json!({"envFrom": [empty]}), ""),
+        (json!({"envFrom": [full, empty]}), "-Dfull"),
+        (json!({"envFrom": [full, prefixed]}), "-Dprefixed"),
+        (json!({"envFrom": [prefixed, full]}), "-Dfull"),
+        (json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "$(JAVA_TOOL_OPTIONS) -Dmore"}], "envFrom": [full]}), "-Dfull -Dmore"),
+    ] {
+        assert_eq!(seen(&container, &json!({}))["JAVA_TOOL_OPTIONS"].trim(), format!("{own} {AGENT}").trim(), "{container}");
+    }
+}
+
+#[test]
+fn a_variable_that_copies_the_options_does_not_get_the_agent() {
+    let env = json!([{"name": "JAVA_TOOL_OPTIONS", "value": "-Da"}, {"name": "JAVA_OPTS", "value": "$(JAVA_TOOL_OPTIONS) -Db"}]);
+    let seen = seen(&json!({"env": env}), &json!({}));
+    assert_eq!((&*seen["JAVA_OPTS"], &*seen["JAVA_TOOL_OPTIONS"]), ("-Da -Db", &*format!("-Da {AGENT}")));
+}
+
+#[test]
+fn each_mode_treats_the_containers_value_as_documented() {
+    let containers = [json!({}), json!({"env": [{"name": "A", "value": "own"}]}), json!({"envFrom": [{"secretRef": {"name": "full"}}]})];
+    for (entry, expected) in [
+        (json!({}), ["ours", "own", "own"]),
+        (json!({"mode": "Override"}), ["ours", "ours", "ours"]),
+        (json!({"mode": "Append"}), ["ours", "own ours", "own ours"]),
+        (json!({"mode": "Prepend", "separator": ","}), ["ours", "ours,own", "ours,own"]),
+    ] {
+        let injector = json!({"agent": {"env": [merged(json!({"name": "A", "value": "ours"}), &entry)]}});
+        assert_eq!(containers.each_ref().map(|container| seen(container, &injector)["A"].clone()), expected, "{entry}");
+    }
+}
+
+#[test]
+fn each_runtime_is_activated_its_own_way() {
+    let absent = json!({"envFrom": [{"secretRef": {"name": "empty"}}]});
+    let present = json!({"envFrom": [{"secretRef": {"name": "full"}}]});
+    let python = json!({"runtime": "python", "path": "/lib", "entry": "boot/sitecustomize.py"});
+    for (container, agent, variable, expected) in [
+        (&json!({}), &json!({"options": "port=1"}), "JAVA_TOOL_OPTIONS", "-javaagent:/podgraft/a/a.jar=port=1"),
+        (&json!({}), &json!({"options": "a=\"x y\""}), "JAVA_TOOL_OPTIONS", r#"-javaagent:/podgraft/a/a.jar="a="'"'"x y"'"'"""#),
+        (&json!({}), &json!({"variable": "JDK_JAVA_OPTIONS"}), "JDK_JAVA_OPTIONS", AGENT),
+        (&json!({}), &json!({"path": "/opt/x.jar", "delivery": "ImageVolume"}), "JAVA_TOOL_OPTIONS", "-javaagent:/podgraft/a/opt/x.jar"),
+        (&json!({}), &json!({"runtime": "nodejs", "path": "/lib", "entry": "r.js"}), "NODE_OPTIONS", "--require /podgraft/a/r.js"),
+        (&json!({}), &json!({"runtime": "nodejs", "path": "/r.mjs"}), "NODE_OPTIONS", "--import /podgraft/a/r.mjs"),
+        (&json!({}), &json!({"runtime": "dotnet", "path": "/h.dll"}), "DOTNET_STARTUP_HOOKS", "/podgraft/a/h.dll"),
+        (&json!({}), &python, "PYTHONPATH", "/podgraft/a/boot:/podgraft/a"),
+        (&present, &python, "PYTHONPATH", "/podgraft/a/boot:/app:/podgraft/a"),
+        (&absent, &python, "PYTHONPATH", "/podgraft/a/boot:/podgraft/a/boot:/podgraft/a"),
+        (&json!({}), &json!({"runtime": "python", "path": "/lib"}), "PYTHONPATH", "/podgraft/a"),
+    ] {
+        assert_eq!(seen(container, &json!({"agent": agent}))[variable], expected);
+    }
+}
+
+#[test]
+fn variables_are_expanded_and_escapes_are_not() {
+    let value = "$(PODGRAFT_WORKLOAD) $(PODGRAFT_NAMESPACE) $(PODGRAFT_NODE) $(PODGRAFT_CONTAINER) $(PODGRAFT_AGENT_DIR) $(PODGRAFT_SCRATCH_DIR) $$(PODGRAFT_POD)";
+    let injector = json!({"agent": {"options": "pod=$(PODGRAFT_POD)", "env": [{"name": "A", "value": value}]}});
+    let seen = seen(&json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Da"}]}), &injector);
+    assert_eq!(seen["A"], "<metadata.name> <metadata.namespace> <spec.nodeName> app /podgraft/a /podgraft/a.scratch $$(PODGRAFT_POD)");
+    assert_eq!(seen["JAVA_TOOL_OPTIONS"], format!("-Da {AGENT}=pod=<metadata.name>"));
+}
+
+#[test]
+fn only_a_variable_that_env_may_leave_unset_goes_through_an_env_file() {
+    let keeping = |name| Injector { keeps_image_env: true, ..java(name, &json!({})) };
+    let set = admit(&pod(&json!({"env": [from("full", false)]})), &[keeping("a")]);
+    assert_eq!(names(&set["spec"]["initContainers"]), ["podgraft-a"]);
+
+    let unset = admit(&pod(&json!({})), &[keeping("a"), keeping("b")]);
+    let [first, second] = ["a", "b"].map(|injector| crate::inject::names::capture(injector, "app"));
+    assert_eq!(names(&unset["spec"]["initContainers"]), ["podgraft--helper", "podgraft-a", &first, "podgraft-b", &second]);
+    let files = |container: &Value| -> Vec<Value> {
+        items(&container["env"]).iter().filter_map(|entry| entry.pointer("/valueFrom/fileKeyRef/path").cloned()).collect()
+    };
+    assert_eq!(files(&unset["spec"]["initContainers"][4]), [first]);
+    assert_eq!(files(&unset["spec"]["containers"][0]), [second]);
+}

@@ -1,0 +1,127 @@
+//! What holds for any pod and any injectors. `admit` itself fails on a patch that does not apply.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const VARIABLES: &[&str] = &["JAVA_TOOL_OPTIONS", "PYTHONPATH", "A", "B"];
+
+fn objects() -> Value {
+    json!({"full": {"JAVA_TOOL_OPTIONS": "from-j", "PYTHONPATH": "from-p", "A": "from-a", "B": "from-b", "PATH": "prefixed"}, "empty": {}})
+}
+
+fn own_entry() -> impl Strategy<Value = Value> {
+    let source = |name, optional| json!({"valueFrom": {"configMapKeyRef": {"name": name, "key": "A", "optional": optional}}});
+    let values = vec![
+        json!({}),
+        json!({"value": "own 'x' \"y\" $HOME"}),
+        json!({"value": "own", "future": 1}),
+        json!({"value": "copy-$(A)"}),
+        source("full", false),
+        source("full", true),
+        source("empty", true),
+    ];
+    (select(VARIABLES), select(values)).prop_map(|(name, value)| merged(json!({"name": name}), &value))
+}
+
+fn any_pod() -> impl Strategy<Value = Value> {
+    let sources = vec![json!({"secretRef": {"name": "full"}}), json!({"configMapRef": {"name": "empty"}}), json!({"prefix": "PYTHON", "secretRef": {"name": "full"}})];
+    let extras = vec![
+        json!({}),
+        json!({"metadata": {"labels": {"a/b~c": "x", "ours": "own"}, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "own"}}}),
+        json!({"future": [1], "spec": {"future": {}, "initContainers": [{"name": "own", "future": 1}], "volumes": [{"name": "own", "future": {}}], "imagePullSecrets": [{"name": "pull"}]}}),
+    ];
+    (vec((vec(own_entry(), 0..4), vec(select(sources), 0..3)), 1..3), select(extras)).prop_map(|(containers, extra)| {
+        let containers = containers.into_iter().enumerate().map(|(i, (env, sources))| {
+            let listed = |items: Vec<Value>| (!items.is_empty()).then_some(items);
+            let container = json!({"name": format!("{}{i}", "c".repeat(62)), "image": "app", "future": true});
+            merged(container, &json!({"env": listed(env), "envFrom": listed(sources)}))
+        });
+        merged(json!({"metadata": {"name": "web"}, "spec": {"containers": containers.collect::<Value>()}}), &extra)
+    })
+}
+
+/// The longest legal names, which differ only at the end.
+fn any_injectors(modes: &'static [&'static str], env_files: bool) -> impl Strategy<Value = Vec<Injector>> {
+    let entry = (select(VARIABLES), select(modes), select(&["ours", "at-$(PODGRAFT_POD)", "$(PODGRAFT_SCRATCH_DIR)/x"][..]))
+        .prop_map(|(name, mode, value)| json!({"name": name, "mode": mode, "value": value}));
+    let extras = vec![
+        json!({}),
+        json!({"agent": null, "sidecars": [{"name": "side", "image": "side"}]}),
+        json!({"podLabels": {"ours": "1"}, "podAnnotations": {"a/b": "~"}, "volumes": [{"name": "v", "emptyDir": {}}],
+            "agent": {"imagePullSecrets": [{"name": "pull"}], "envFrom": [{"secretRef": {"name": "empty"}}], "volumeMounts": [{"name": "v", "mountPath": "/v"}]}}),
+    ];
+    let choices = (select(&["java", "python", "custom"][..]), select(&["Copy", "Helper", "ImageVolume"][..]), any::<bool>());
+    vec((choices, vec(entry, 0..3), select(extras)), 0..3).prop_map(move |all| {
+        let injectors = all.into_iter().enumerate().map(|(i, ((runtime, delivery, keeps), env, extra))| {
+            let spec = merged(json!({"agent": {"runtime": runtime, "delivery": delivery, "env": env}}), &json!({}));
+            let spec = if extra.get("agent") == Some(&Value::Null) { extra } else { merged(spec, &extra) };
+            Injector { keeps_image_env: keeps && env_files, ..java(&format!("{}{i}", "i".repeat(62)), &spec) }
+        });
+        injectors.collect()
+    })
+}
+
+const MODES: &[&str] = &["Default", "Override", "Append", "Prepend"];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn twice_equals_once(pod in any_pod(), injectors in any_injectors(MODES, true)) {
+        let once = admit(&pod, &injectors);
+        let (_, again) = admit_in(&Namespace::named("shop"), &once, &injectors);
+        prop_assert!(again.patch.is_empty(), "{:?}", again.patch);
+    }
+
+    #[test]
+    fn taking_the_grafts_out_gives_the_users_pod_back(pod in any_pod(), injectors in any_injectors(MODES, true)) {
+        prop_assert_eq!(admit(&admit(&pod, &injectors), &[]), pod);
+    }
+
+    #[test]
+    fn a_copy_ends_up_with_the_current_grafts_alone(pod in any_pod(), old in any_injectors(MODES, true), new in any_injectors(MODES, true)) {
+        let (copy, fresh) = (admit(&admit(&pod, &old), &new), admit(&pod, &new));
+        let sorted = |pod: &Value, list: &str| names(&pod["spec"][list]).into_iter().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        for list in ["initContainers", "volumes"] {
+            prop_assert_eq!(sorted(&copy, list), sorted(&fresh, list));
+        }
+        prop_assert_eq!(environment(&copy["spec"]["containers"][0], &objects()), environment(&fresh["spec"]["containers"][0], &objects()));
+        prop_assert_eq!(admit(&copy, &[]), pod);
+    }
+
+    #[test]
+    fn every_own_value_survives_and_nothing_of_ours_is_left_unexpanded(
+        pod in any_pod(),
+        injectors in any_injectors(&["Append", "Prepend"], false),
+    ) {
+        let own = environment(&pod["spec"]["containers"][0], &objects());
+        let seen = environment(&admit(&pod, &injectors)["spec"]["containers"][0], &objects());
+        // A reference that the application itself left dangling may come to be filled.
+        for (name, value) in own.iter().filter(|(_, value)| !value.contains("$(")) {
+            prop_assert!(seen[name].contains(value), "{name}: {value} became {}", seen[name]);
+        }
+        prop_assert!(seen.values().all(|value| !value.contains("$(PODGRAFT")), "{seen:?}");
+    }
+
+    #[test]
+    fn a_second_pass_leaves_nothing_unexpanded_after_a_collapse(pod in any_pod(), injectors in any_injectors(MODES, false)) {
+        let mut collapsed = admit(&pod, &injectors);
+        collapse(&mut collapsed);
+        let seen = environment(&admit(&collapsed, &injectors)["spec"]["containers"][0], &objects());
+        prop_assert!(seen.values().all(|value| !value.contains("$(PODGRAFT")), "{seen:?}");
+    }
+
+    #[test]
+    fn names_stay_valid_and_distinct(pod in any_pod(), injectors in any_injectors(MODES, true)) {
+        let pod = admit(&pod, &injectors);
+        for list in ["initContainers", "volumes"] {
+            let names = names(&pod["spec"][list]);
+            prop_assert!(names.iter().all(|name| name.len() <= 63 && !name.ends_with('-')), "{names:?}");
+            prop_assert_eq!(names.iter().collect::<std::collections::BTreeSet<_>>().len(), names.len());
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The Prometheus metrics. Every label has a small fixed set of values: none names an object.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+type Label = [(&'static str, &'static str); 1];
+
+pub struct Metrics {
+    registry: Registry,
+    pub admissions: Family<Label, Counter>,
+    pub admission_seconds: Histogram,
+    pub certificate_expiry: Family<Label, Gauge>,
+    pub leader: Gauge,
+    pub pods: Family<Label, Gauge>,
+    pub probe_verdict: Family<Label, Gauge>,
+    pub queue_depth: Family<Label, Gauge>,
+    pub restarts: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("podgraft");
+        let r = &mut registry;
+        Self {
+            admissions: add(r, "admissions", "Admission reviews, by outcome", Family::default()),
+            admission_seconds: add(r, "admission_duration_seconds", "Time to decide a review", Histogram::new(exponential_buckets(25e-6, 4.0, 9))),
+            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the served certificate and its CA expire", Family::default()),
+            leader: add(r, "leader", "1 on the replica that writes", Gauge::default()),
+            pods: add(r, "pods", "Pods by the reason of their condition, on the leader", Family::default()),
+            probe_verdict: add(r, "probe_verdict", "1 for the probe's current verdict, on the leader", Family::default()),
+            queue_depth: add(r, "queue_depth", "Writes that are waiting, on the leader", Family::default()),
+            restarts: add(r, "workload_restarts", "Workloads that this replica has restarted", Counter::default()),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// Drops what only a leader knows.
+    pub fn step_down(&self) {
+        self.leader.set(0);
+        for family in [&self.pods, &self.probe_verdict, &self.queue_depth] {
+            family.clear();
+        }
+    }
+
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

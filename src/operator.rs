@@ -1,0 +1,118 @@
+//! Wires a replica together, and takes it down in order.
+//!
+//! Admission has threads of its own, so no survey or relist delays a pod. The controllers share
+//! the calling thread; a panic in one ends the process, which the kubelet restarts.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use kube::Client;
+use tokio::runtime::{Builder, Handle};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+
+use crate::cluster::election::Election;
+use crate::cluster::store::Store;
+use crate::control::{NAME, Replica, Settings, certificates, leader, presence};
+use crate::webhook::admission::{self, Admission};
+use crate::webhook::{health, server, tls};
+
+const ADMISSION_THREADS: usize = 2;
+/// For each last call to the API server, which may be away.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub struct Serving {
+    pub port: u16,
+    pub health_port: u16,
+    /// How long calls are still accepted after SIGTERM.
+    pub grace: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}")]
+pub struct Error {
+    action: String,
+    source: io::Error,
+}
+
+fn failing(action: impl Into<String>) -> impl FnOnce(io::Error) -> Error {
+    |source| Error { action: action.into(), source }
+}
+
+pub async fn run(client: Client, settings: Settings, serving: &Serving) -> Result<(), Error> {
+    let threads = Builder::new_multi_thread().worker_threads(ADMISSION_THREADS).thread_name("admission").enable_all().build();
+    let threads = threads.map_err(failing("start threads"))?;
+    let replica = Replica {
+        client,
+        settings,
+        catalog: Arc::default(),
+        peers: Store::default(),
+        issuer: tokio::sync::watch::Sender::default(),
+        lifecycle: Arc::default(),
+        metrics: Arc::default(),
+    };
+    let result = supervise(&replica, serving, threads.handle()).await;
+    threads.shutdown_background();
+    result
+}
+
+async fn supervise(replica: &Replica, serving: &Serving, threads: &Handle) -> Result<(), Error> {
+    let Replica { client, settings, catalog, lifecycle, metrics, .. } = replica;
+    let mut terminate = signal(SignalKind::terminate()).map_err(failing("handle SIGTERM"))?;
+    let certificate = Arc::new(ArcSwapOption::empty());
+    let start = |port, tls, router| {
+        let _entered = threads.enter();
+        let listener = server::bind(port).map_err(failing(format!("listen on port {port}")))?;
+        Ok(threads.spawn(server::serve(listener, tls, router, Arc::clone(lifecycle))))
+    };
+    let admission = Admission { catalog: Arc::clone(catalog), metrics: Arc::clone(metrics), helper_image: settings.image.clone() };
+    let webhook = start(serving.port, Some(tls::acceptor(Arc::clone(&certificate))), admission::router(admission))?;
+    start(serving.health_port, None, health::router(Arc::clone(lifecycle), Arc::clone(metrics)))?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), port = serving.port, "started");
+
+    let life = async {
+        let mut election = Election::new(client, &settings.namespace, &settings.pod_name);
+        tokio::select! {
+            never = take_turns(replica, &mut election) => match never {},
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        tracing::info!("draining");
+        lifecycle.draining.cancel();
+        metrics.step_down();
+        let _ = tokio::join!(timeout(FAREWELL, election.resign()), tokio::time::sleep(serving.grace));
+        lifecycle.stopping.cancel();
+        let _ = webhook.await;
+    };
+    // The caches and the certificate stay current for as long as calls are answered.
+    tokio::select! {
+        never = catalog.follow(client, NAME) => match never {},
+        never = certificates::run(replica, &certificate) => match never {},
+        never = presence::run(replica) => match never {},
+        () = life => {}
+    }
+    let _ = timeout(FAREWELL, presence::withdraw(replica)).await;
+    Ok(())
+}
+
+async fn take_turns(replica: &Replica, election: &mut Election) -> Infallible {
+    // A leader judges by the catalog, and its probe would fail for no better reason than its own start.
+    while replica.lifecycle.readiness().is_err() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    loop {
+        election.win().await;
+        tracing::info!("leading");
+        replica.metrics.leader.set(1);
+        tokio::select! {
+            biased;
+            () = election.hold() => {}
+            never = Box::pin(leader::run(replica)) => match never {},
+        }
+        tracing::warn!("no longer leading");
+        replica.metrics.step_down();
+    }
+}

@@ -1,0 +1,188 @@
+//! Injection with no cluster: the webhook's `graft`, applied to the pods and pod templates among
+//! some manifests. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::keys::{API_VERSION, GROUP};
+use crate::api::pairs::Pairs;
+use crate::api::spec::{Kind, items, text};
+use crate::api::validation::Problem;
+use crate::inject::namespace::Namespace;
+use crate::inject::owner::Owner;
+use crate::inject::view::PodView;
+use crate::inject::{Capabilities, Injector, Site, graft};
+use crate::manifest::{Document, Error};
+
+pub struct Settings<'a> {
+    /// For documents that name none.
+    pub namespace: &'a str,
+    pub excluded_namespaces: &'a [String],
+    pub helper_image: &'a str,
+    pub capabilities: Capabilities,
+}
+
+#[derive(Debug, Default)]
+pub struct Preview {
+    /// Every object but the injectors, as read, and as injected if that differs.
+    pub objects: Vec<(Value, Option<Value>)>,
+    pub warnings: Vec<String>,
+}
+
+pub fn preview(documents: Vec<Document>, settings: &Settings) -> Result<Preview, Error> {
+    let in_group = |document: &Document| text(&document.object, "apiVersion").split('/').next() == Some(GROUP);
+    let (written, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(in_group);
+    let mut preview = Preview::default();
+    let mut injectors: BTreeMap<String, Vec<Arc<Injector>>> = BTreeMap::new();
+    for document in &written {
+        let injector = read_injector(document, settings).map_err(|problem| document.error(&problem.field, &problem))?;
+        let peers = injectors.entry(injector.namespace.clone()).or_default();
+        if peers.iter().any(|peer| peer.name == injector.name) {
+            return Err(document.error("metadata.name", format!("injector {} is defined twice", injector.name)));
+        }
+        peers.push(Arc::new(injector));
+    }
+    if written.is_empty() {
+        preview.warnings.push("the input holds no AgentInjector or ClusterAgentInjector".to_owned());
+    }
+    let cluster = injectors.remove("").unwrap_or_default();
+    for shadowed in injectors.values().flatten().filter(|injector| cluster.iter().any(|other| other.name == injector.name)) {
+        preview.warnings.push(format!("injector {}/{} does nothing: a ClusterAgentInjector has its name", shadowed.namespace, shadowed.name));
+    }
+    let mut namespaces = BTreeMap::new();
+    for document in others.iter().filter(|document| type_of(&document.object) == ("", "Namespace")) {
+        let namespace = read_namespace(document)?;
+        namespaces.insert(namespace.name.clone(), namespace);
+    }
+
+    for document in others {
+        let name = namespace_of(&document.object, settings);
+        let mut injected = None;
+        if let Some(path) = pod_path(&document.object).filter(|_| settings.excluded_namespaces.iter().all(|excluded| excluded != name)) {
+            let namespace = namespaces.entry(name.to_owned()).or_insert_with(|| Namespace::named(name));
+            let mut reaching: Vec<_> = cluster.iter().chain(injectors.get(name).into_iter().flatten()).cloned().collect();
+            Injector::arrange(&mut reaching);
+            let site = Site { namespace, helper_image: settings.helper_image, workload: None };
+            injected = inject(&document, path, site, &reaching, &mut preview.warnings)?;
+        }
+        preview.objects.push((document.object, injected));
+    }
+    Ok(preview)
+}
+
+fn type_of(object: &Value) -> (&str, &str) {
+    (text(object, "apiVersion").rsplit_once('/').map_or("", |(group, _)| group), text(object, "kind"))
+}
+
+fn namespace_of<'a>(object: &'a Value, settings: &Settings<'a>) -> &'a str {
+    object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(settings.namespace)
+}
+
+/// The JSON pointer to an object's pod or pod template, if it has one.
+pub fn pod_path(object: &Value) -> Option<&'static str> {
+    let path = match type_of(object) {
+        ("", "Pod") => "",
+        ("", "PodTemplate") => "/template",
+        ("", "ReplicationController")
+        | ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+        | ("batch", "Job")
+        | ("argoproj.io", "Rollout")
+        | ("apps.openshift.io", "DeploymentConfig") => "/spec/template",
+        ("batch", "CronJob") => "/spec/jobTemplate/spec/template",
+        _ => return None,
+    };
+    object.pointer(path)?.is_object().then_some(path)
+}
+
+fn read_injector(document: &Document, settings: &Settings) -> Result<Injector, Problem> {
+    const TOP: &str = "apiVersion kind metadata spec status";
+    const METADATA: &str = "name generateName namespace labels annotations uid resourceVersion generation creationTimestamp \
+        deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields selfLink";
+    let object = &document.object;
+    if object["apiVersion"] != API_VERSION {
+        return Err(Problem::new("apiVersion", format!("must be {API_VERSION}")));
+    }
+    let kind = Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name());
+    let kind = kind.ok_or_else(|| Problem::new("kind", "must be AgentInjector or ClusterAgentInjector"))?;
+    for (prefix, fields, known) in [("", object, TOP), ("metadata.", &object["metadata"], METADATA)] {
+        let mut fields = fields.as_object().into_iter().flat_map(serde_json::Map::keys);
+        if let Some(field) = fields.find(|field| known.split(' ').all(|known| known != *field)) {
+            return Err(Problem::new(format!("{prefix}{field}"), "is not a known field"));
+        }
+    }
+    let namespace = if kind == Kind::Cluster { "" } else { namespace_of(object, settings) };
+    let mut injector = Injector::new(namespace, text(&object["metadata"], "name"), &object["spec"])?;
+    settings.capabilities.support(&injector.spec)?;
+    injector.keeps_image_env = settings.capabilities.image_env(&injector.spec).is_some_and(|env| env.preserved);
+    Ok(injector)
+}
+
+fn read_namespace(document: &Document) -> Result<Namespace, Error> {
+    let metadata = &document.object["metadata"];
+    let pairs = |field: &str| {
+        let at = format!("metadata.{field}");
+        Pairs::deserialize(&metadata[field]).map_err(|error| document.error(&at, format!("{at}: {error}")))
+    };
+    Ok(Namespace { name: text(metadata, "name").to_owned(), labels: pairs("labels")?, annotations: pairs("annotations")? })
+}
+
+fn inject(document: &Document, path: &str, site: Site, injectors: &[Arc<Injector>], warnings: &mut Vec<String>) -> Result<Option<Value>, Error> {
+    let object = &document.object;
+    let (kind, name) = (text(object, "kind"), text(&object["metadata"], "name"));
+    let Some(pod) = object.pointer(path) else { return Ok(None) };
+    let unreadable = |error: serde_json::Error| {
+        let (field, cause) = mistyped(pod).unwrap_or_else(|| (String::new(), format!("the pod cannot be read: {error}")));
+        let field = format!("{}.{field}", path.replace('/', "."));
+        document.error(&field, format!("{kind}/{name}: {}: {cause}", field.trim_matches('.')))
+    };
+    let json = pod.to_string();
+    let view: PodView = serde_json::from_str(&json).map_err(unreadable)?;
+    let is_template = !path.is_empty() && !name.is_empty();
+    let owner = is_template.then(|| Owner::behind(text(object, "apiVersion"), kind, name, &view));
+    let outcome = graft(&view, Site { workload: owner.as_ref().map(|owner| &*owner.name), ..site }, injectors).map_err(unreadable)?;
+    let mut injected = object.clone();
+    let mut notes: Vec<_> = outcome.warnings().collect();
+    if let Some(after) = injected.pointer_mut(path) {
+        outcome.apply_to(after).map_err(unreadable)?;
+        notes.extend(differences_when_applied(&pod["spec"], &after["spec"]));
+    }
+    warnings.extend(notes.iter().map(|note| format!("{}: {kind}/{name}: {note}", document.place(""))));
+    Ok((!outcome.patch.is_empty()).then_some(injected))
+}
+
+/// The field behind the usual reason why a pod cannot be read: a number or boolean where text belongs.
+fn mistyped(pod: &Value) -> Option<(String, String)> {
+    let maps = ["labels", "annotations"].into_iter().flat_map(|map| {
+        let entries = pod["metadata"][map].as_object().into_iter().flatten();
+        entries.map(move |(key, value)| (format!("metadata.{map}.{key}"), value))
+    });
+    let env = items(&pod["spec"]["containers"]).iter().enumerate().flat_map(|(i, container)| {
+        let entries = items(&container["env"]).iter().enumerate();
+        entries.map(move |(j, entry)| (format!("spec.containers[{i}].env[{j}].value"), &entry["value"]))
+    });
+    let (field, value) = maps.chain(env).find(|(_, value)| value.is_number() || value.is_boolean())?;
+    Some((field, format!("must be a string: put {value} in quotes")))
+}
+
+/// Where applying the injected manifest gives another pod than the webhook would have.
+fn differences_when_applied(before: &Value, after: &Value) -> Vec<String> {
+    let repeated = |spec: &Value| -> BTreeSet<String> {
+        let containers = items(&spec["containers"]).iter().chain(items(&spec["initContainers"]));
+        let repeats = containers.flat_map(|container| {
+            let mut seen = BTreeSet::new();
+            items(&container["env"]).iter().map(|entry| text(entry, "name")).filter(move |name| !seen.insert(*name))
+        });
+        repeats.map(str::to_owned).collect()
+    };
+    let mut notes: Vec<_> = (&repeated(after) - &repeated(before))
+        .iter()
+        .map(|name| format!("env repeats the name {name} on purpose; server-side apply refuses that and kubectl apply may merge the entries, so use kubectl create or replace"))
+        .collect();
+    if items(&before["imagePullSecrets"]).is_empty() && !items(&after["imagePullSecrets"]).is_empty() {
+        notes.push("it gets its first pull secret, so its pods will no longer get those of their ServiceAccount; list them too".to_owned());
+    }
+    notes
+}

@@ -1,0 +1,86 @@
+//! The AdmissionReview envelope. The request is read in one pass, and borrows from the body.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+
+use crate::inject::view::PodView;
+
+const API_VERSION: &str = "admission.k8s.io/v1";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    request: Request<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub struct Request<'a> {
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    pub kind: GroupKind<'a>,
+    #[serde(borrow, default)]
+    pub namespace: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub operation: Cow<'a, str>,
+    /// Of any other kind than a pod, only the metadata means anything.
+    pub object: Option<PodView<'a>>,
+}
+
+#[derive(Deserialize)]
+pub struct GroupKind<'a> {
+    #[serde(borrow, default)]
+    pub group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
+}
+
+/// An error is for the caller, and quotes nothing of the body.
+pub fn read(body: &[u8]) -> Result<Request<'_>, String> {
+    let body = std::str::from_utf8(body).map_err(|_| "the body is not UTF-8")?;
+    let review: Review = serde_json::from_str(body).map_err(|error| {
+        let fault = if error.is_data() { "is not an AdmissionReview of a pod" } else { "is not whole, valid JSON" };
+        format!("the body {fault}: see line {}, column {}", error.line(), error.column())
+    })?;
+    (review.api_version == API_VERSION).then_some(review.request).ok_or_else(|| format!("only {API_VERSION} is served"))
+}
+
+#[derive(Default)]
+pub struct Answer {
+    /// A JSON patch, or nothing.
+    pub patch: Vec<u8>,
+    pub warnings: Vec<String>,
+}
+
+impl Answer {
+    pub fn warning(text: String) -> Self {
+        Self { warnings: vec![text], ..Self::default() }
+    }
+
+    pub fn write(&self, uid: &str) -> Vec<u8> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Response<'a> {
+            uid: &'a str,
+            allowed: bool,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            warnings: &'a [String],
+        }
+        let response = serde_json::to_string(&Response { uid, allowed: true, warnings: &self.warnings }).unwrap_or_default();
+        let mut body = String::with_capacity(self.patch.len() * 4 / 3 + response.len() + 128);
+        body.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":"AdmissionReview","response":"#, response.trim_end_matches('}')]);
+        // Base64 needs no escaping, so the patch skips the JSON writer.
+        if !self.patch.is_empty() {
+            body += r#","patchType":"JSONPatch","patch":""#;
+            base64::engine::general_purpose::STANDARD.encode_string(&self.patch, &mut body);
+            body += "\"";
+        }
+        body += "}}";
+        body.into_bytes()
+    }
+}
