@@ -6,5 +6,6 @@
 mod api;
 mod cli;
 mod cluster;
+mod verdict;
 
 pub use cli::main;
