@@ -1,6 +1,7 @@
 //! The command line: parses, prints and sets the exit status. One file for each command.
 
 mod connection;
+mod diagnose;
 
 use std::process::ExitCode;
 
@@ -18,7 +19,10 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Find the broken hop between the API server and a webhook, and print the fix
+    Diagnose(diagnose::Args),
+}
 
 /// Runs the command in this process's arguments.
 #[must_use]
@@ -30,7 +34,9 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Diagnose(args) => block_on(diagnose::run(args)),
+    }
 }
 
 /// Runs a cluster command. One thread is enough: they wait on the network.

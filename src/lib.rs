@@ -6,6 +6,7 @@
 mod api;
 mod cli;
 mod cluster;
+mod diagnose;
 mod verdict;
 
 pub use cli::main;

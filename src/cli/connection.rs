@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cluster::client;
+use crate::diagnose::Access;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -19,6 +20,12 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// What a command that is printed for the user must repeat to reach the same cluster.
+    pub fn access(&self) -> Access {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        Access { kubeconfig, context: self.context.clone() }
+    }
+
     pub async fn client(&self) -> Result<kube::Client, client::Error> {
         client::connect(
             self.kubeconfig.as_deref(),

@@ -1,0 +1,76 @@
+//! `podgraft diagnose`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::connection::Connection;
+use crate::diagnose::{self, Detail, Report, Scope};
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Changes nothing in the cluster. With -n, warns if a selector leaves that namespace out.\n\
+                        Exit status: 0 all reachable, 1 a fault or Unknown, 2 could not run."
+)]
+pub struct Args {
+    /// Look at this webhook or webhook configuration, anyone's, instead of podgraft
+    #[arg(long, value_name = "NAME", conflicts_with = "all")]
+    webhook: Option<String>,
+    /// Look at every mutating and validating webhook
+    #[arg(long)]
+    all: bool,
+    /// Keep looking until all is reachable and rolled out, for at most this long, such as 90s
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    wait: Option<Duration>,
+    /// How to print the result [default: text, or brief with --all]
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    /// Every check
+    Text,
+    /// Only the checks that need attention
+    Brief,
+    Json,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let report = look(&args).await?;
+    let mut out = anstream::stdout().lock();
+    match args.output.unwrap_or(if args.all { Format::Brief } else { Format::Text }) {
+        Format::Text => write!(out, "{}", report.text(Detail::Every))?,
+        Format::Brief => write!(out, "{}", report.text(Detail::Notable))?,
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
+    }
+    Ok(if report.is_reachable() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Looks until nothing is pending. No look starts after `--wait` is over.
+async fn look(args: &Args) -> anyhow::Result<Report> {
+    let scope = match &args.webhook {
+        Some(name) => Scope::Named(name.clone()),
+        None if args.all => Scope::All,
+        None => Scope::Podgraft,
+    };
+    let (client, access) = (args.connection.client().await?, args.connection.access());
+    let (start, mut told) = (Instant::now(), None);
+    loop {
+        let result = diagnose::run(&client, &scope, &access).await;
+        let pending = result.as_ref().map_or(Some("the API server is away"), Report::pending);
+        let Some(why) = pending.filter(|_| start.elapsed() + PAUSE < args.wait.unwrap_or_default())
+        else {
+            return Ok(result?);
+        };
+        // Progress is for people who watch. In a log it would stand before the verdict.
+        if told.replace(why) != Some(why) && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+            eprintln!("waiting: {why}");
+        }
+        tokio::time::sleep(PAUSE).await;
+    }
+}

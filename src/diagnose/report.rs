@@ -1,0 +1,258 @@
+//! The diagnosis as it is printed: JSON for programs, and text that leads with the verdict. Pure.
+
+use std::fmt::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::checks;
+use super::facts::{Entry, Facts, Kind, Scope};
+use super::finding::{Cause, Check, Finding, Status, some_of};
+use super::fixes::{self, Access};
+use crate::api::keys;
+use crate::verdict::Verdict;
+
+const BOLD: Style = Style::new().bold();
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    webhooks: Vec<Webhook>,
+    /// Whether replicas are still coming or going, so that the verdict may change by itself.
+    #[serde(skip)]
+    rolling: bool,
+}
+
+#[derive(Debug, Serialize)]
+struct Webhook {
+    configuration: String,
+    name: String,
+    kind: Option<Kind>,
+    verdict: Verdict,
+    summary: String,
+    port: Option<u16>,
+    nodes: Vec<String>,
+    checks: Vec<Check>,
+    fix: Option<String>,
+}
+
+/// Which checks the text shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Every,
+    /// Warnings and failures, and skipped checks where they are why the verdict is `Unknown`.
+    Notable,
+}
+
+impl Report {
+    pub(super) fn new(facts: &Facts, scope: &Scope, access: &Access) -> Self {
+        let covered = facts.entries.iter().filter(|entry| scope.covers(entry));
+        let judged: Vec<_> = covered.map(|entry| (entry, checks::judge(facts, entry))).collect();
+        let mut webhooks: Vec<Webhook> = judged
+            .iter()
+            .map(|(entry, finding)| {
+                let mut webhook = Webhook::new(facts, Some(entry), finding.clone(), access);
+                webhook.checks.extend(checks::timeouts(facts, entry, &judged));
+                webhook
+            })
+            .collect();
+        if let Some((configuration, name, finding)) = absentee(facts, scope, webhooks.is_empty()) {
+            let (configuration, name) = (configuration.to_owned(), name.to_owned());
+            webhooks.push(Webhook {
+                configuration,
+                name,
+                ..Webhook::new(facts, None, finding, access)
+            });
+        }
+        Self { webhooks, rolling: facts.backends.values().any(checks::is_rolling) }
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.webhooks.iter().all(|webhook| webhook.verdict == Verdict::Reachable)
+    }
+
+    /// What there is still to wait for.
+    pub fn pending(&self) -> Option<&'static str> {
+        let fault = self.webhooks.iter().find(|webhook| webhook.verdict != Verdict::Reachable);
+        fault.map(|webhook| webhook.verdict.as_str()).or(self.rolling.then_some("rolling out"))
+    }
+
+    /// With colours, which the output stream removes unless it is a terminal.
+    pub fn text(&self, detail: Detail) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            // Faults come last, where a terminal leaves them in sight. Entries that share a fix
+            // show it once, after the last of them.
+            let mut order: Vec<&Webhook> = self.webhooks.iter().collect();
+            order.sort_by_key(|webhook| {
+                (
+                    webhook.verdict != Verdict::Reachable,
+                    webhook.verdict != Verdict::Unknown,
+                    &webhook.fix,
+                )
+            });
+            for (index, group) in order.chunk_by(|a, b| a.fix == b.fix).enumerate() {
+                f.write_str(if index == 0 { "" } else { "\n" })?;
+                group.iter().try_for_each(|webhook| webhook.write(f, detail))?;
+                if let Some(fix) = &group[0].fix {
+                    writeln!(f, "\n{BOLD}Fix{BOLD:#}\n{}", Printable(fix))?;
+                }
+            }
+            let reachable =
+                self.webhooks.iter().filter(|w| w.verdict == Verdict::Reachable).count();
+            match self.webhooks.len() {
+                0 => writeln!(f, "This cluster has no admission webhooks."),
+                1 => Ok(()),
+                all => writeln!(f, "\n{reachable} of {all} webhooks are reachable."),
+            }
+        })
+    }
+}
+
+/// What stands in for webhooks that were asked for and not seen.
+fn absentee<'a>(
+    facts: &Facts,
+    scope: &'a Scope,
+    none: bool,
+) -> Option<(&'a str, &'a str, Finding)> {
+    let (configuration, name, cause, detail) = match scope {
+        Scope::Podgraft if none => {
+            let detail = format!(
+                "no configuration with the label {} has that entry",
+                keys::MAIN_CONFIGURATION
+            );
+            ("podgraft", keys::PODS_ENTRY, Cause::NotInstalled, detail)
+        }
+        Scope::Named(name) if none => {
+            let detail = "no configuration with webhooks, and no webhook, has that name".to_owned();
+            (name.as_str(), name.as_str(), Cause::NoSuchWebhook, detail)
+        }
+        Scope::All if !facts.unlisted.is_empty() => ("*", "*", Cause::NoSuchWebhook, String::new()),
+        _ => return None,
+    };
+    let finding = if facts.unlisted.is_empty() {
+        checks::absent(cause, detail)
+    } else {
+        let needs: Vec<String> = facts.unlisted.iter().map(ToString::to_string).collect();
+        checks::absent(Cause::Missing(facts.unlisted.clone()), needs.join("\n"))
+    };
+    Some((configuration, name, finding))
+}
+
+impl Webhook {
+    fn new(facts: &Facts, entry: Option<&Entry>, finding: Finding, access: &Access) -> Self {
+        Self {
+            configuration: entry.map(Entry::configuration_name).unwrap_or_default().to_owned(),
+            name: entry.map(|entry| entry.webhook.name.clone()).unwrap_or_default(),
+            kind: entry.map(|entry| entry.kind),
+            verdict: finding.verdict(),
+            summary: summary(&finding),
+            port: finding.port,
+            fix: fixes::fix(facts, entry, &finding, access),
+            nodes: finding.nodes,
+            checks: finding.checks,
+        }
+    }
+
+    fn write(&self, f: &mut fmt::Formatter<'_>, detail: Detail) -> fmt::Result {
+        let style = match self.verdict {
+            Verdict::Reachable => AnsiColor::Green,
+            Verdict::Unknown => AnsiColor::Yellow,
+            _ => AnsiColor::Red,
+        };
+        let style = style.on_default().bold();
+        write!(f, "{style}{}{style:#}: {BOLD}{}{BOLD:#}", self.verdict, Printable(&self.name))?;
+        if let Some(kind) = self.kind {
+            write!(f, " ({kind:?}WebhookConfiguration {})", Printable(&self.configuration))?;
+        }
+        writeln!(f, "\n{}", Printable(&self.summary))?;
+        for check in &self.checks {
+            let (mark, colour, notable) = match check.status {
+                Status::Pass => ("pass", AnsiColor::Green, false),
+                Status::Warn => ("warn", AnsiColor::Yellow, true),
+                Status::Fail => ("FAIL", AnsiColor::Red, true),
+                Status::Skip => ("skip", AnsiColor::BrightBlack, self.verdict == Verdict::Unknown),
+            };
+            if notable || detail == Detail::Every {
+                let (style, text) =
+                    (colour.on_default(), check.detail.replace('\n', &format!("\n{:24}", "")));
+                writeln!(f, "  {style}{mark}{style:#}  {:16}{}", check.id, Printable(&text))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The verdict in a sentence.
+fn summary(finding: &Finding) -> String {
+    let port = finding.port.map_or_else(|| "its port".to_owned(), |port| format!("port {port}"));
+    let Some(cause) = &finding.cause else {
+        let probed = finding.status("probe") == Some(Status::Pass);
+        return match (finding.status("network") == Some(Status::Pass), probed) {
+            (true, true) => format!("The API server reaches every replica on {port}."),
+            (true, false) => {
+                format!("The API server reaches every replica on {port}. No probe was sent.")
+            }
+            (false, _) => {
+                "The API server's probe was answered. Not every replica could be checked."
+                    .to_owned()
+            }
+        };
+    };
+    let what = match cause {
+        Cause::NotInstalled => "podgraft is not installed in this cluster".to_owned(),
+        Cause::NoSuchWebhook => "The API server knows no such webhook".to_owned(),
+        Cause::ProbeUnmatched => "The API server does not call podgraft for its probe".to_owned(),
+        Cause::NoService | Cause::NoServicePort => {
+            "The Service or port that it names is missing".to_owned()
+        }
+        Cause::NoPods | Cause::NotReady => "Its Service has no ready pod".to_owned(),
+        Cause::WrongPort => "Its Service leads to a port on which nothing serves TLS".to_owned(),
+        Cause::Hangs => {
+            format!("It takes connections on {port}, but answers late, wrongly or never")
+        }
+        Cause::Dropped => {
+            format!("The webhook is up, but the API server's packets to {port} are dropped")
+        }
+        Cause::Rejected => {
+            format!("The webhook is up, but the API server's packets to {port} are rejected")
+        }
+        Cause::NoRoute => {
+            "The API server has no way to the pods' addresses, as with an overlay network"
+                .to_owned()
+        }
+        Cause::ClusterIp => {
+            "The API server dials the Service's ClusterIP, which it cannot reach".to_owned()
+        }
+        Cause::NoTunnel => "The API server's tunnel into the cluster is down".to_owned(),
+        Cause::Kubelet => format!("The kubelet answers on {port}, in the webhook's place"),
+        Cause::Mesh => {
+            format!("A service mesh's sidecar answers on {port}, in the webhook's place")
+        }
+        Cause::Proxy => "A proxy or a service mesh answers in the webhook's place".to_owned(),
+        Cause::StaleBundle | Cause::StaleCertificate | Cause::WrongUsage => {
+            "The API server does not trust its certificate".to_owned()
+        }
+        Cause::CertificateExpired => "Its certificate is out of date".to_owned(),
+        Cause::AuthorityExpired => "The CA of its certificate is out of date".to_owned(),
+        Cause::WrongName => "Its certificate is not made out to its Service".to_owned(),
+        Cause::OutOfSight => {
+            "It is not served by pods of this cluster, so it was not tested".to_owned()
+        }
+        Cause::Missing(_) => "No fault was seen, but evidence is missing".to_owned(),
+    };
+    if finding.partial {
+        format!("{what}, only on {}.", some_of(&finding.nodes))
+    } else {
+        format!("{what}.")
+    }
+}
+
+/// Text from the cluster, without the control characters that would drive a terminal.
+struct Printable<'a>(&'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .chars()
+            .try_for_each(|c| f.write_char(if c.is_control() && c != '\n' { ' ' } else { c }))
+    }
+}
