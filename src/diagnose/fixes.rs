@@ -267,9 +267,15 @@ impl Case<'_> {
                     json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
             }
             self.patch_workload(fix, &patch);
-            fix.say("Set the same in its chart, or its next upgrade may undo this.");
         }
-        fix.say("Each replica then needs a node of its own, on which its ports are free.");
+        let keep = if self.entry.is_ours() {
+            ""
+        } else {
+            "Set the same in its chart, or its next upgrade may undo this."
+        };
+        fix.say(&format!(
+            "Each replica then needs a node of its own, on which its ports are free. {keep}"
+        ));
         firewall::open_on_nodes(fix, self, port);
     }
 

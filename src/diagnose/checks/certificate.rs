@@ -28,9 +28,10 @@ pub fn of_replicas<'a>(
             Ok(Inside::Tls { chain, .. }) => {
                 (replica, judge(chain, bundle, &backend.target.host(), now))
             }
-            Ok(_) => {
-                (replica, Hop::Unseen(Gap::Failed("a port-forward was shown none".to_owned())))
-            }
+            Ok(_) => (
+                replica,
+                Hop::Unseen(Gap::Failed("a port-forward found no certificate to check".to_owned())),
+            ),
             Err(gap) => (replica, Hop::Unseen(gap.clone())),
         })
         .collect();

@@ -57,6 +57,8 @@ impl View<'_> {
                     format!("it answered after {took:.1} s; the timeout is {timeout} s"),
                 )
             }
+            (Some(Reach::Alert), Ok(Inside::Tls { answered: false, .. })) => Hop::Strained(
+                "it seems to want a client certificate; whether the API server has one was not tested".to_owned()),
             // A server that is bound to the pod's address alone is closed to a port-forward.
             (Some(Reach::Answered(_) | Reach::Alert), _) | (_, Ok(Inside::Tls { .. })) => serves(),
             (_, Ok(Inside::Hangs)) | (Some(Reach::Stalled), Err(_)) => hangs(),
@@ -91,9 +93,8 @@ impl View<'_> {
             // Readiness says nothing of a port that the pod does not even declare.
             (Reach::Refused, Err(gap)) if !self.declares_port(replica) => Hop::Unseen(gap.clone()),
             (Reach::Refused, _) => Hop::Broken(Cause::Rejected, evidence.clone()),
-            (Reach::Silent | Reach::NoRoute, _) => {
-                self.lost(replica, *reach, &format!("port {port}: {evidence}"))
-            }
+            (Reach::NoRoute, _) => self.lost(replica, *reach, evidence),
+            (Reach::Silent, _) => self.lost(replica, *reach, &format!("{evidence} on port {port}")),
             _ => self.connected(replica),
         }
     }

@@ -148,9 +148,9 @@ fn rule(fix: &mut Fix, case: &Case, provider: &Provider, lead: &str, port: u16) 
 
 fn eks(fix: &mut Fix, region: &str, instance: &str, port: u16) {
     fix.block(&format!(
-        r#"cluster=$(aws ec2 describe-tags --region {region} --output text --query 'Tags[0].Value' \
-  --filters Name=resource-id,Values={instance} Name=key,Values=aws:eks:cluster-name,eks:cluster-name)
-cluster_group=$(aws eks describe-cluster --region {region} --name "$cluster" --output text \
+        r#"tag=$(aws ec2 describe-tags --region {region} --output text --query 'Tags[0].Key' \
+  --filters Name=resource-id,Values={instance} 'Name=key,Values=kubernetes.io/cluster/*')
+cluster_group=$(aws eks describe-cluster --region {region} --name "${{tag##*/}}" --output text \
   --query cluster.resourcesVpcConfig.clusterSecurityGroupId)
 node_group=$(aws ec2 describe-instances --region {region} --instance-ids {instance} --output text \
   --query 'Reservations[0].Instances[0].SecurityGroups[0].GroupId')
@@ -175,7 +175,7 @@ aws ec2 authorize-security-group-ingress --region {region} --group-id "$node_gro
         r#"module "webhook_{port}" {{
   source                    = "./podgraft/terraform/aws"
   cluster_security_group_id = aws_eks_cluster.this.vpc_config[0].cluster_security_group_id
-  node_security_group_ids   = [aws_security_group.nodes.id]
+  node_security_group_id    = aws_security_group.nodes.id
   ports                     = [{port}]
 }}"#
     ));

@@ -69,7 +69,7 @@ impl<'a> Fix<'a> {
     }
 
     fn switch(&mut self, to_block: bool) {
-        if self.in_block != to_block && !self.lines.is_empty() {
+        if !(self.lines.is_empty() || self.in_block && to_block) {
             self.lines.push(String::new());
         }
         self.in_block = to_block;
