@@ -31,7 +31,8 @@ const SIGNS: &[(&str, Verdict)] = &[
     ("no service port", Verdict::NoEndpoints),
     ("No agent available", Verdict::TunnelDown),
     ("proxysocket", Verdict::TunnelDown),
-    ("konnectivity-server.socket", Verdict::TunnelDown),
+    // The API server dials a Unix socket only to enter a tunnel.
+    ("dial unix", Verdict::TunnelDown),
     ("Address is not allowed", Verdict::PodNetworkUnroutable),
     ("proxy error from", Verdict::PortBlocked),
     ("proxyconnect", Verdict::Intercepted),
@@ -156,6 +157,7 @@ mod tests {
         ("dial tcp 10.96.0.20:443: connect: network is unreachable", ServiceUnroutable),
         ("dial tcp [fd00:96::20]:443: i/o timeout", ServiceUnroutable),
         ("No agent available", TunnelDown),
+        ("dial unix /run/konnectivity-server.socket: connect: connection refused", TunnelDown),
         ("write unix @->/tunnel-uds/proxysocket: write: broken pipe", TunnelDown),
         ("tls: failed to verify certificate: x509: certificate is valid for ip-10-0-0-1.eu-west-1.compute.internal, not podgraft.podgraft.svc", Intercepted),
         ("x509: certificate is not valid for any names, but wanted to match podgraft.podgraft.svc", Intercepted),
