@@ -170,6 +170,7 @@ impl<'a> Walk<'a> {
                     }
                     hop => _ = self.hop("events", hop),
                 }
+                self.checks.extend(calls::ignored(facts, entry));
             }
         }
     }

@@ -55,6 +55,9 @@ pub struct Facts {
     pub probe: Option<probe::Outcome>,
     /// Controllers' failures to create pods, which quote the API server.
     pub events: Read<Vec<Event>>,
+    /// The API server's count of failed calls that it ignored, by webhook. Read if one in scope is
+    /// fail-open and has no probe.
+    pub ignored_calls: Option<Read<BTreeMap<String, f64>>>,
     /// Whether konnectivity agents were seen.
     pub tunnel: bool,
     pub now: Timestamp,

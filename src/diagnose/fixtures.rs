@@ -132,6 +132,7 @@ pub fn healthy() -> Facts {
         namespace: "shop".into(),
         probe: None,
         events: Ok(Vec::new()),
+        ignored_calls: None,
         tunnel: false,
         now: now(),
     }

@@ -2,6 +2,7 @@
 //! taken does not grow with the number of webhooks.
 
 mod forward;
+mod metrics;
 mod proxy;
 
 use std::collections::BTreeSet;
@@ -62,11 +63,13 @@ pub async fn facts(client: &Client, scope: &Scope) -> Result<Facts, Error> {
         let deadline = (waited_for + SHORT_PATIENCE).clamp(DIAL_PATIENCE, Duration::from_secs(12));
         Some(async move { probe::send(client, &namespace, deadline).await })
     });
-    let (backends, probe, namespaces, events, tunnel) = join!(
+    let fails_unseen = covered().any(|entry| entry.fails_open() && !entry.is_ours());
+    let (backends, probe, namespaces, events, ignored_calls, tunnel) = join!(
         join_all(targets.into_iter().map(|target| backend(client, target))),
         OptionFuture::from(probe),
         namespaces(client),
         events(client),
+        OptionFuture::from(fails_unseen.then(|| metrics::ignored_calls(client))),
         has_tunnel(client),
     );
     Ok(Facts {
@@ -77,6 +80,7 @@ pub async fn facts(client: &Client, scope: &Scope) -> Result<Facts, Error> {
         namespace: client.default_namespace().to_owned(),
         probe,
         events,
+        ignored_calls,
         tunnel,
         now: Timestamp::now(),
     })

@@ -256,3 +256,54 @@ impl fmt::Display for Printable<'_> {
             .try_for_each(|c| f.write_char(if c.is_control() && c != '\n' { ' ' } else { c }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::probe::Outcome;
+    use crate::diagnose::facts::Reach;
+    use crate::diagnose::fixtures::{dial, healthy};
+
+    fn report(facts: &Facts, scope: &Scope) -> Report {
+        Report::new(facts, scope, &Access::default())
+    }
+
+    fn plain(facts: &Facts, detail: Detail) -> String {
+        let text = report(facts, &Scope::All).text(detail).to_string();
+        anstream::adapter::strip_str(&text).to_string()
+    }
+
+    #[test]
+    fn leads_with_the_verdict_and_ends_with_the_fix() {
+        let mut facts = healthy().probed(Outcome::Passed);
+        facts.backend().replicas[1].fresh = Ok(dial(Reach::Refused));
+        insta::assert_snapshot!(plain(&facts, Detail::Every));
+    }
+
+    #[test]
+    fn entries_that_share_a_fault_share_its_fix() {
+        let mut facts = healthy().dialled(Reach::Refused, Reach::Refused);
+        facts.entries.push(facts.entries[0].clone());
+        let text = plain(&facts, Detail::Notable);
+        assert_eq!(
+            (text.matches("PortBlocked: ").count(), text.matches("\nFix\n").count()),
+            (2, 1)
+        );
+        assert!(
+            !text.contains("pass") && text.ends_with("0 of 2 webhooks are reachable.\n"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn text_from_the_cluster_cannot_drive_the_terminal() {
+        assert_eq!(Printable("a\x1b[2J\rb\nc").to_string(), "a [2J b\nc");
+    }
+
+    #[test]
+    fn what_is_not_there_is_not_reachable() {
+        for scope in [Scope::Podgraft, Scope::Named("typo".into())] {
+            assert_eq!(report(&healthy(), &scope).pending(), Some("NotRegistered"));
+        }
+    }
+}

@@ -1,10 +1,11 @@
-//! What the API server itself said of its calls: to the probe, or in controllers' events. Pure.
+//! What the API server itself said of its calls: to the probe, in controllers' events, or in its
+//! metrics. Pure.
 
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::diagnose::facts::{Backend, Entry, Facts, Gap};
-use crate::diagnose::finding::{Cause, Hop};
+use crate::diagnose::finding::{Cause, Check, Hop, Status};
 use crate::verdict::{Verdict, dialled, split_call_error};
 
 /// How long an event counts as evidence about the present.
@@ -59,6 +60,20 @@ pub fn recent(facts: &Facts, entry: &Entry, backend: Option<&Backend>) -> Hop {
     } else {
         Hop::Strained(evidence)
     }
+}
+
+/// For a fail-open webhook: the one trace that its failed calls leave. It has no date, so it warns.
+pub fn ignored(facts: &Facts, entry: &Entry) -> Option<Check> {
+    let counts = facts.ignored_calls.as_ref().filter(|_| entry.fails_open())?;
+    let (status, detail) = match counts.as_ref().map(|counts| counts.get(&entry.webhook.name)) {
+        Err(gap) => (Status::Skip, gap.to_string()),
+        Ok(None) => (Status::Pass, "none since the API server started".to_owned()),
+        Ok(Some(count)) => (
+            Status::Warn,
+            format!("{count} since the API server started; if that grows, calls still fail"),
+        ),
+    };
+    Some(Check::new("ignored-calls", status, detail))
 }
 
 fn last_seen(event: &Event) -> Option<Timestamp> {
