@@ -1,10 +1,22 @@
 //! The command line: parses, prints and sets the exit status. One file for each command.
 
 mod connection;
+mod crds;
+mod diagnose;
+mod explain;
+mod helper;
+mod inject;
+mod output;
+mod rollout;
+mod run;
+mod snapshot;
+mod status;
 
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The exit status of a command that could not run.
 const COULD_NOT_RUN: u8 = 2;
@@ -18,7 +30,27 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Show what injection would do to manifests, with no cluster
+    Inject(inject::Args),
+    /// Say why a pod or workload has, or lacks, each injector's graft
+    Explain(explain::Args),
+    /// List the injectors, and the workloads that have not converged
+    Status(status::Args),
+    /// Restart the workloads whose pods have not converged
+    Rollout(rollout::Args),
+    /// Find the broken hop between the API server and a webhook, and print the fix
+    Diagnose(diagnose::Args),
+    /// Run the operator
+    Run(run::Args),
+    /// Print the custom resource definitions
+    Crds(crds::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(podgraft completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    #[command(subcommand, hide = true)]
+    Helper(helper::Args),
+}
 
 /// Runs the command in this process's arguments.
 #[must_use]
@@ -30,11 +62,35 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Inject(args) => inject::run(&args),
+        Command::Explain(args) => block_on(explain::run(args)),
+        Command::Status(args) => block_on(status::run(args)),
+        Command::Rollout(args) => block_on(rollout::run(args)),
+        Command::Diagnose(args) => block_on(diagnose::run(args)),
+        Command::Run(args) => block_on(run::run(args)),
+        Command::Crds(args) => block_on(crds::run(args)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "podgraft", &mut script);
+            print(&String::from_utf8(script)?)
+        }
+        Command::Helper(args) => helper::run(args),
+    }
 }
 
 /// Runs a cluster command. One thread is enough: they wait on the network.
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(command)
+}
+
+/// Writes a result. A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the result")
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

@@ -1,3 +1,11 @@
 //! Talking to the API server: the client, watches, events, Leases and the probe.
 
+pub mod backoff;
+pub mod caches;
 pub mod client;
+pub mod election;
+pub mod events;
+pub mod probe;
+pub mod resource;
+pub mod store;
+pub mod watch;

@@ -48,7 +48,11 @@ fn copy_file(from: &Path, to: &Path) -> Result<(), Error> {
     remove(to)?;
     at(fs::copy(from, to), "copy", from)?;
     let executable = at(fs::metadata(to), "read", to)?.permissions().mode() & 0o111 != 0;
-    at(fs::set_permissions(to, fs::Permissions::from_mode(if executable { 0o755 } else { 0o644 })), "change", to)
+    at(
+        fs::set_permissions(to, fs::Permissions::from_mode(if executable { 0o755 } else { 0o644 })),
+        "change",
+        to,
+    )
 }
 
 fn remove(path: &Path) -> Result<(), Error> {
@@ -69,7 +73,11 @@ pub fn capture(file: &Path, mut joins: Vec<Join>) -> Result<(), Error> {
     remove(file)?;
     // Only the kubelet reads it, and it may hold a Secret's value.
     let opened = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(file);
-    at(opened.and_then(|mut opened| io::Write::write_all(&mut opened, rendered.file.as_bytes())), "write", file)?;
+    at(
+        opened.and_then(|mut opened| io::Write::write_all(&mut opened, rendered.file.as_bytes())),
+        "write",
+        file,
+    )?;
     if let Some(refusal) = rendered.refusal {
         let message = format!("{}{refusal}", env_file::REFUSAL);
         eprintln!("{message}");
@@ -100,6 +108,9 @@ mod tests {
         fs::set_permissions(&lib, fs::Permissions::from_mode(0o755)).unwrap();
         assert_eq!(fs::read_to_string(target.path().join("link")).unwrap(), "agent");
         assert_eq!(fs::read_link(target.path().join("dangling")).unwrap(), Path::new("nowhere"));
-        assert_eq!(fs::metadata(target.path().join("lib/a")).unwrap().permissions().mode() & 0o777, 0o755);
+        assert_eq!(
+            fs::metadata(target.path().join("lib/a")).unwrap().permissions().mode() & 0o777,
+            0o755
+        );
     }
 }

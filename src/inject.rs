@@ -27,6 +27,6 @@ mod variables;
 pub mod view;
 
 pub use capabilities::Capabilities;
-pub use graft::{Block, BlockCause, Outcome, Site, graft};
+pub use graft::{Block, BlockCause, Site, graft};
 pub use injector::Injector;
-pub use select::{Miss, any_matches, select};
+pub use select::{any_matches, select};

@@ -4,8 +4,20 @@
 //! entry point; `docs/architecture.md` maps the modules.
 
 mod api;
+mod assess;
 mod cli;
 mod cluster;
+mod control;
+mod diagnose;
+mod helper;
 mod inject;
+mod lifecycle;
+mod manifest;
+mod metrics;
+mod operator;
+mod pki;
+mod preview;
+mod verdict;
+mod webhook;
 
 pub use cli::main;

@@ -26,7 +26,10 @@ pub struct Lifecycle {
 impl Default for Lifecycle {
     fn default() -> Self {
         Self {
-            blockers: Mutex::new([Blocker::Injectors, Blocker::Namespaces, Blocker::Certificate, Blocker::Report].into()),
+            blockers: Mutex::new(
+                [Blocker::Injectors, Blocker::Namespaces, Blocker::Certificate, Blocker::Report]
+                    .into(),
+            ),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
         }

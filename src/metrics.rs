@@ -30,13 +30,43 @@ impl Default for Metrics {
         let r = &mut registry;
         Self {
             admissions: add(r, "admissions", "Admission reviews, by outcome", Family::default()),
-            admission_seconds: add(r, "admission_duration_seconds", "Time to decide a review", Histogram::new(exponential_buckets(25e-6, 4.0, 9))),
-            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the served certificate and its CA expire", Family::default()),
+            admission_seconds: add(
+                r,
+                "admission_duration_seconds",
+                "Time to decide a review",
+                Histogram::new(exponential_buckets(25e-6, 4.0, 9)),
+            ),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the served certificate and its CA expire",
+                Family::default(),
+            ),
             leader: add(r, "leader", "1 on the replica that writes", Gauge::default()),
-            pods: add(r, "pods", "Pods by the reason of their condition, on the leader", Family::default()),
-            probe_verdict: add(r, "probe_verdict", "1 for the probe's current verdict, on the leader", Family::default()),
-            queue_depth: add(r, "queue_depth", "Writes that are waiting, on the leader", Family::default()),
-            restarts: add(r, "workload_restarts", "Workloads that this replica has restarted", Counter::default()),
+            pods: add(
+                r,
+                "pods",
+                "Pods by the reason of their condition, on the leader",
+                Family::default(),
+            ),
+            probe_verdict: add(
+                r,
+                "probe_verdict",
+                "1 for the probe's current verdict, on the leader",
+                Family::default(),
+            ),
+            queue_depth: add(
+                r,
+                "queue_depth",
+                "Writes that are waiting, on the leader",
+                Family::default(),
+            ),
+            restarts: add(
+                r,
+                "workload_restarts",
+                "Workloads that this replica has restarted",
+                Counter::default(),
+            ),
             registry,
         }
     }

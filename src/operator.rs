@@ -43,7 +43,11 @@ fn failing(action: impl Into<String>) -> impl FnOnce(io::Error) -> Error {
 }
 
 pub async fn run(client: Client, settings: Settings, serving: &Serving) -> Result<(), Error> {
-    let threads = Builder::new_multi_thread().worker_threads(ADMISSION_THREADS).thread_name("admission").enable_all().build();
+    let threads = Builder::new_multi_thread()
+        .worker_threads(ADMISSION_THREADS)
+        .thread_name("admission")
+        .enable_all()
+        .build();
     let threads = threads.map_err(failing("start threads"))?;
     let replica = Replica {
         client,
@@ -68,8 +72,16 @@ async fn supervise(replica: &Replica, serving: &Serving, threads: &Handle) -> Re
         let listener = server::bind(port).map_err(failing(format!("listen on port {port}")))?;
         Ok(threads.spawn(server::serve(listener, tls, router, Arc::clone(lifecycle))))
     };
-    let admission = Admission { catalog: Arc::clone(catalog), metrics: Arc::clone(metrics), helper_image: settings.image.clone() };
-    let webhook = start(serving.port, Some(tls::acceptor(Arc::clone(&certificate))), admission::router(admission))?;
+    let admission = Admission {
+        catalog: Arc::clone(catalog),
+        metrics: Arc::clone(metrics),
+        helper_image: settings.image.clone(),
+    };
+    let webhook = start(
+        serving.port,
+        Some(tls::acceptor(Arc::clone(&certificate))),
+        admission::router(admission),
+    )?;
     start(serving.health_port, None, health::router(Arc::clone(lifecycle), Arc::clone(metrics)))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), port = serving.port, "started");
 
@@ -83,7 +95,8 @@ async fn supervise(replica: &Replica, serving: &Serving, threads: &Handle) -> Re
         tracing::info!("draining");
         lifecycle.draining.cancel();
         metrics.step_down();
-        let _ = tokio::join!(timeout(FAREWELL, election.resign()), tokio::time::sleep(serving.grace));
+        let _ =
+            tokio::join!(timeout(FAREWELL, election.resign()), tokio::time::sleep(serving.grace));
         lifecycle.stopping.cancel();
         let _ = webhook.await;
     };

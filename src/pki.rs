@@ -3,4 +3,4 @@
 mod authority;
 pub mod rotation;
 
-pub use authority::{Authority, Certificate, Error, Leaf};
+pub use authority::{Authority, Certificate, Error};

@@ -36,10 +36,15 @@ pub fn spec_schema(kind: Kind) -> Value {
 
 pub fn definition(kind: Kind) -> Value {
     let (scope, short_name, description) = match kind {
-        Kind::Cluster => ("Cluster", "cinj", "Puts an agent or sidecars into matching pods of any namespace."),
-        Kind::Namespaced => ("Namespaced", "inj", "Puts an agent or sidecars into matching pods of its namespace."),
+        Kind::Cluster => {
+            ("Cluster", "cinj", "Puts an agent or sidecars into matching pods of any namespace.")
+        }
+        Kind::Namespaced => {
+            ("Namespaced", "inj", "Puts an agent or sidecars into matching pods of its namespace.")
+        }
     };
-    let condition = |type_: &str, field: &str| format!(".status.conditions[?(@.type==\"{type_}\")].{field}");
+    let condition =
+        |type_: &str, field: &str| format!(".status.conditions[?(@.type==\"{type_}\")].{field}");
     let mut status = structural::<Status>();
     // So that tools which compare it with the generation wait for the first status.
     status["default"] = json!({"observedGeneration": 0});

@@ -21,7 +21,8 @@ pub fn of(spec: &Value) -> String {
 /// The first bytes of a SHA-256, in hexadecimal.
 pub fn short_hash(text: &str, bytes: usize) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    let number = digest.as_ref()[..bytes].iter().fold(0_u64, |sum, &byte| sum << 8 | u64::from(byte));
+    let number =
+        digest.as_ref()[..bytes].iter().fold(0_u64, |sum, &byte| sum << 8 | u64::from(byte));
     format!("{number:0width$x}", width = bytes * 2)
 }
 
@@ -35,7 +36,15 @@ pub fn without_defaults(written: &Value) -> Value {
 fn drop_defaults(field: &str, value: &mut Value) {
     match value {
         // The keys of these maps are the user's, not fields.
-        _ if matches!(field, "podLabels" | "podAnnotations" | "labels" | "annotations" | "matchLabels" | "volumeAttributes") => {}
+        _ if matches!(
+            field,
+            "podLabels"
+                | "podAnnotations"
+                | "labels"
+                | "annotations"
+                | "matchLabels"
+                | "volumeAttributes"
+        ) => {}
         Value::Array(items) => items.iter_mut().for_each(|item| drop_defaults(field, item)),
         Value::Object(object) => {
             let context = Context::of(object);
@@ -58,9 +67,11 @@ impl Context {
     fn of(object: &Map<String, Value>) -> Self {
         let field = |name| object.get(name).and_then(Value::as_str);
         let image = field("image").or(field("reference")).unwrap_or_default();
-        let name = image.split('@').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+        let name =
+            image.split('@').next().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let latest = name.ends_with(":latest") || !(name.contains(':') || image.contains('@'));
-        let runtime = object.get("runtime").and_then(|r| serde_json::from_value::<Runtime>(r.clone()).ok());
+        let runtime =
+            object.get("runtime").and_then(|r| serde_json::from_value::<Runtime>(r.clone()).ok());
         Self {
             pull_policy: if latest { "Always" } else { "IfNotPresent" },
             variable: runtime.and_then(Runtime::variable).unwrap_or_default(),
@@ -74,7 +85,17 @@ fn is_default(field: &str, value: &Value, context: &Context) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(object) => object.is_empty(),
         Value::Bool(flag) => {
-            !flag && matches!(field, "optional" | "readOnly" | "privileged" | "readOnlyRootFilesystem" | "stdin" | "stdinOnce" | "tty")
+            !flag
+                && matches!(
+                    field,
+                    "optional"
+                        | "readOnly"
+                        | "privileged"
+                        | "readOnlyRootFilesystem"
+                        | "stdin"
+                        | "stdinOnce"
+                        | "tty"
+                )
         }
         Value::Number(number) => {
             let default = match field {

@@ -85,7 +85,8 @@ mod tests {
 
     #[test]
     fn a_nul_in_a_value_cannot_forge_a_key() {
-        let pairs: Pairs = serde_json::from_str(r#"{"a": "x\u0000b\u0000y", "c": "", "d": null}"#).unwrap();
+        let pairs: Pairs =
+            serde_json::from_str(r#"{"a": "x\u0000b\u0000y", "c": "", "d": null}"#).unwrap();
         assert_eq!(pairs.get("b"), None);
         assert_eq!((pairs.get("c"), pairs.get("d")), (Some(""), Some("")));
     }

@@ -48,7 +48,9 @@ fn visit(schema: &mut Value, edit: &impl Fn(&mut Map<String, Value>)) {
     edit(node);
     for (key, child) in node {
         match (key.as_str(), child) {
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(|field| visit(field, edit)),
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| visit(field, edit))
+            }
             ("items" | "additionalProperties", child) => visit(child, edit),
             _ => {}
         }
@@ -72,10 +74,15 @@ pub fn check(schema: &Value, value: &mut Value, path: &str) -> Result<(), Proble
         None | Some("string") if matches!(found, "boolean" | "integer" | "number") => {
             return refuse(format!("must be a string: put {value} in quotes"));
         }
-        wanted => return refuse(format!("must be of type {}, not {found}", wanted.unwrap_or("string"))),
+        wanted => {
+            return refuse(format!("must be of type {}, not {found}", wanted.unwrap_or("string")));
+        }
     }
-    let limit = |keys: &[&str]| keys.iter().find_map(|key| usize::try_from(schema[key].as_u64()?).ok());
-    if let Some(most) = limit(&["maxLength", "maxItems", "maxProperties"]).filter(|&most| size > most) {
+    let limit =
+        |keys: &[&str]| keys.iter().find_map(|key| usize::try_from(schema[key].as_u64()?).ok());
+    if let Some(most) =
+        limit(&["maxLength", "maxItems", "maxProperties"]).filter(|&most| size > most)
+    {
         return refuse(format!("is too long: the limit is {most}"));
     }
     if limit(&["minLength"]).is_some_and(|least| size < least) {
@@ -96,7 +103,11 @@ pub fn check(schema: &Value, value: &mut Value, path: &str) -> Result<(), Proble
     }
 }
 
-fn check_fields(schema: &Value, fields: &mut Map<String, Value>, path: &str) -> Result<(), Problem> {
+fn check_fields(
+    schema: &Value,
+    fields: &mut Map<String, Value>,
+    path: &str,
+) -> Result<(), Problem> {
     for (name, value) in fields.iter_mut() {
         let path = format!("{path}.{name}");
         match schema["properties"].get(name).or(schema.get("additionalProperties")) {
@@ -114,7 +125,12 @@ fn check_fields(schema: &Value, fields: &mut Map<String, Value>, path: &str) -> 
 }
 
 fn unknown_field(schema: &Value, name: &str) -> String {
-    let known: Vec<&str> = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+    let known: Vec<&str> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str)
+        .collect();
     match similar::get_close_matches(name, &known, 1, 0.6)[..] {
         [close] => format!("is not a known field; did you mean {close}?"),
         _ => format!("is not a known field of this {}", text(schema, "type")),

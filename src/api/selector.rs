@@ -63,9 +63,12 @@ impl Selector {
 
     /// The first clause that does not hold; `None` is a match.
     pub fn unmet<'a>(&'a self, lookup: impl Fn(&str) -> Option<&'a str>) -> Option<Unmet<'a>> {
-        let equalities =
-            self.match_labels.iter().map(|(key, value)| (key, Operator::In, std::slice::from_ref(value)));
-        let expressions = self.match_expressions.iter().map(|r| (&r.key, r.operator, &r.values[..]));
+        let equalities = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| (key, Operator::In, std::slice::from_ref(value)));
+        let expressions =
+            self.match_expressions.iter().map(|r| (&r.key, r.operator, &r.values[..]));
         equalities.chain(expressions).find_map(|(key, operator, values)| {
             let found = lookup(key);
             let listed = found.is_some_and(|found| values.iter().any(|value| value == found));
@@ -115,9 +118,13 @@ mod tests {
             ("Exists", json!([]), None, Some("needs k to be set, and it is not set")),
             ("DoesNotExist", json!([]), Some(""), Some("needs k to be unset, and it is \"\"")),
         ] {
-            let written = json!({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]});
+            let written =
+                json!({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]});
             let selector: Selector = serde_json::from_value(written).unwrap();
-            assert_eq!(selector.unmet(|_| found).map(|unmet| unmet.to_string()).as_deref(), expected);
+            assert_eq!(
+                selector.unmet(|_| found).map(|unmet| unmet.to_string()).as_deref(),
+                expected
+            );
         }
     }
 }

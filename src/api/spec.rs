@@ -270,12 +270,18 @@ impl Spec {
 
     /// Every image that the user named, each with its field.
     pub fn images(&self) -> impl Iterator<Item = (String, &str)> {
-        let agent = self.agent.iter().filter_map(|a| Some(("spec.agent.image".to_owned(), a.image.as_deref()?)));
+        let agent = self
+            .agent
+            .iter()
+            .filter_map(|a| Some(("spec.agent.image".to_owned(), a.image.as_deref()?)));
         let sidecars = self.sidecars.iter().enumerate().filter_map(|(i, sidecar)| {
             Some((format!("spec.sidecars[{i}].image"), sidecar["image"].as_str()?))
         });
         let volumes = self.volumes.iter().enumerate().filter_map(|(i, volume)| {
-            Some((format!("spec.volumes[{i}].image.reference"), volume["image"]["reference"].as_str()?))
+            Some((
+                format!("spec.volumes[{i}].image.reference"),
+                volume["image"]["reference"].as_str()?,
+            ))
         });
         agent.chain(sidecars).chain(volumes)
     }

@@ -13,7 +13,8 @@ use super::spec::{Agent, Delivery, Kind, Runtime, Spec, items, text};
 use super::{crd, schema};
 
 /// The variables that an injector may refer to, less their prefix.
-pub const VARIABLES: [&str; 7] = ["WORKLOAD", "NAMESPACE", "POD", "CONTAINER", "NODE", "AGENT_DIR", "SCRATCH_DIR"];
+pub const VARIABLES: [&str; 7] =
+    ["WORKLOAD", "NAMESPACE", "POD", "CONTAINER", "NODE", "AGENT_DIR", "SCRATCH_DIR"];
 /// Every replica holds each spec, and every matching pod grows by it.
 const LARGEST_SPEC: usize = 64 * 1024;
 
@@ -37,7 +38,11 @@ fn require(holds: bool, field: &str, cause: &str) -> Result<(), Problem> {
 /// Reads a spec as it was written.
 pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
     static SCHEMAS: LazyLock<[Value; 2]> = LazyLock::new(|| Kind::ALL.map(crd::spec_schema));
-    require(is_dns_label(name), "metadata.name", "must be a DNS label: at most 63 of a-z, 0-9 and -")?;
+    require(
+        is_dns_label(name),
+        "metadata.name",
+        "must be a DNS label: at most 63 of a-z, 0-9 and -",
+    )?;
     require(!written.is_null(), "spec", "is required")?;
     require(written.to_string().len() <= LARGEST_SPEC, "spec", "is larger than 64 KiB")?;
     let mut written = written.clone();
@@ -48,7 +53,8 @@ pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
         "spec",
         "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations",
     )?;
-    let spec = Spec::deserialize(&written).map_err(|error| Problem::new("spec", error.to_string()))?;
+    let spec =
+        Spec::deserialize(&written).map_err(|error| Problem::new("spec", error.to_string()))?;
     check_spec(&spec)?;
     Ok(spec)
 }
@@ -69,26 +75,43 @@ fn is_label_value(value: &str) -> bool {
 
 fn is_key(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-    !name.is_empty() && is_label_value(name) && prefix.len() <= 253 && prefix.split('.').all(is_dns_label)
+    !name.is_empty()
+        && is_label_value(name)
+        && prefix.len() <= 253
+        && prefix.split('.').all(is_dns_label)
 }
 
 fn check_spec(spec: &Spec) -> Result<(), Problem> {
     check_selector(&spec.selector, "spec.selector", is_label_value)?;
     check_selector(&spec.namespace_selector, "spec.namespaceSelector", is_label_value)?;
     check_selector(&spec.annotation_selector, "spec.annotationSelector", |_| true)?;
-    for (field, added) in [("podLabels", &spec.pod_labels), ("podAnnotations", &spec.pod_annotations)] {
+    for (field, added) in
+        [("podLabels", &spec.pod_labels), ("podAnnotations", &spec.pod_annotations)]
+    {
         for (key, value) in added {
             let at = format!("spec.{field}.{key}");
             require(is_key(key), &at, "is not a valid key")?;
-            require(key.split('/').next() != Some(GROUP), &at, "keys under podgraft.dev/ are reserved")?;
-            require(field != "podLabels" || is_label_value(value), &at, "is not a valid label value")?;
+            require(
+                key.split('/').next() != Some(GROUP),
+                &at,
+                "keys under podgraft.dev/ are reserved",
+            )?;
+            require(
+                field != "podLabels" || is_label_value(value),
+                &at,
+                "is not a valid label value",
+            )?;
         }
     }
     for (field, list) in [("sidecars", &spec.sidecars), ("volumes", &spec.volumes)] {
         let mut names = BTreeSet::new();
         for (i, item) in list.iter().enumerate() {
             let (name, at) = (text(item, "name"), format!("spec.{field}[{i}].name"));
-            require(!name.starts_with(NAME_PREFIX), &at, "names that start with podgraft- are reserved")?;
+            require(
+                !name.starts_with(NAME_PREFIX),
+                &at,
+                "names that start with podgraft- are reserved",
+            )?;
             require(names.insert(name), &at, "is used twice")?;
         }
     }
@@ -99,21 +122,39 @@ fn check_spec(spec: &Spec) -> Result<(), Problem> {
     for (i, sidecar) in spec.sidecars.iter().enumerate() {
         check_mounts(items(&sidecar["volumeMounts"]), &format!("spec.sidecars[{i}].volumeMounts"))?;
         for (j, entry) in items(&sidecar["env"]).iter().enumerate() {
-            check_entry(spec, text(entry, "name"), text(entry, "value"), &format!("spec.sidecars[{i}].env[{j}]"))?;
+            check_entry(
+                spec,
+                text(entry, "name"),
+                text(entry, "value"),
+                &format!("spec.sidecars[{i}].env[{j}]"),
+            )?;
         }
     }
     spec.agent.as_ref().map_or(Ok(()), |agent| check_agent(spec, agent))
 }
 
-fn check_selector(selector: &Selector, field: &str, is_value: fn(&str) -> bool) -> Result<(), Problem> {
+fn check_selector(
+    selector: &Selector,
+    field: &str,
+    is_value: fn(&str) -> bool,
+) -> Result<(), Problem> {
     for (key, value) in &selector.match_labels {
-        require(is_key(key) && is_value(value), &format!("{field}.matchLabels.{key}"), "can never match: not a valid key and value")?;
+        require(
+            is_key(key) && is_value(value),
+            &format!("{field}.matchLabels.{key}"),
+            "can never match: not a valid key and value",
+        )?;
     }
     for (i, requirement) in selector.match_expressions.iter().enumerate() {
         let at = format!("{field}.matchExpressions[{i}]");
         let lists = matches!(requirement.operator, Operator::In | Operator::NotIn);
-        require(lists != requirement.values.is_empty(), &at, "In and NotIn need values; Exists and DoesNotExist take none")?;
-        let valid = is_key(&requirement.key) && requirement.values.iter().all(|value| is_value(value));
+        require(
+            lists != requirement.values.is_empty(),
+            &at,
+            "In and NotIn need values; Exists and DoesNotExist take none",
+        )?;
+        let valid =
+            is_key(&requirement.key) && requirement.values.iter().all(|value| is_value(value));
         require(valid, &at, "has a key or value that is not valid")?;
     }
     Ok(())
@@ -121,9 +162,21 @@ fn check_selector(selector: &Selector, field: &str, is_value: fn(&str) -> bool) 
 
 fn check_agent(spec: &Spec, agent: &Agent) -> Result<(), Problem> {
     let custom = agent.runtime == Runtime::Custom;
-    require(custom || agent.image.is_some(), "spec.agent.image", "image is required, except for runtime custom")?;
-    require(agent.image.is_some() == agent.path.is_some(), "spec.agent.path", "image and path go together")?;
-    require(agent.runtime == Runtime::Java || agent.options.is_empty(), "spec.agent.options", "options is only for runtime java")?;
+    require(
+        custom || agent.image.is_some(),
+        "spec.agent.image",
+        "image is required, except for runtime custom",
+    )?;
+    require(
+        agent.image.is_some() == agent.path.is_some(),
+        "spec.agent.path",
+        "image and path go together",
+    )?;
+    require(
+        agent.runtime == Runtime::Java || agent.options.is_empty(),
+        "spec.agent.options",
+        "options is only for runtime java",
+    )?;
     check_references(spec, &agent.options, "spec.agent.options")?;
     if let Some(variable) = &agent.variable {
         require(!custom, "spec.agent.variable", "runtime custom has no variable: use env")?;
@@ -134,9 +187,21 @@ fn check_agent(spec: &Spec, agent: &Agent) -> Result<(), Problem> {
     for (i, entry) in agent.env.iter().enumerate() {
         let at = format!("spec.agent.env[{i}]");
         check_entry(spec, &entry.name, &entry.value, &at)?;
-        require(entry.value_from.is_none() || entry.value.is_empty(), &at, "set value or valueFrom, not both")?;
-        require(!entry.mode.joins() || !entry.value.is_empty(), &at, "Append and Prepend need a value")?;
-        require(entry.mode.joins() || entry.separator.is_none(), &at, "separator is only for Append and Prepend")?;
+        require(
+            entry.value_from.is_none() || entry.value.is_empty(),
+            &at,
+            "set value or valueFrom, not both",
+        )?;
+        require(
+            !entry.mode.joins() || !entry.value.is_empty(),
+            &at,
+            "Append and Prepend need a value",
+        )?;
+        require(
+            entry.mode.joins() || entry.separator.is_none(),
+            &at,
+            "separator is only for Append and Prepend",
+        )?;
     }
     Ok(())
 }
@@ -145,7 +210,11 @@ fn check_paths(agent: &Agent) -> Result<(), Problem> {
     let Some(path) = &agent.path else { return Ok(()) };
     for (field, path) in [("spec.agent.path", path), ("spec.agent.entry", &agent.entry)] {
         let special = |c: char| c.is_whitespace() || "\"'$:=\\".contains(c);
-        require(!path.contains(special), field, "must hold no white space and none of \" ' $ : = \\")?;
+        require(
+            !path.contains(special),
+            field,
+            "must hold no white space and none of \" ' $ : = \\",
+        )?;
         require(path.split('/').all(|part| part != ".."), field, "must not hold ..")?;
     }
     require(path.starts_with('/'), "spec.agent.path", "path must start with /")?;
@@ -156,8 +225,13 @@ fn check_paths(agent: &Agent) -> Result<(), Problem> {
         "spec.agent.entry",
         "is required where path is a directory",
     )?;
-    let copyable = !path.trim_matches(['/', '.']).is_empty() && !format!("{path}/").starts_with(MOUNT_ROOT);
-    require(copyable || agent.delivery == Delivery::ImageVolume, "spec.agent.path", "cannot be / or below /podgraft, except with ImageVolume")
+    let copyable =
+        !path.trim_matches(['/', '.']).is_empty() && !format!("{path}/").starts_with(MOUNT_ROOT);
+    require(
+        copyable || agent.delivery == Delivery::ImageVolume,
+        "spec.agent.path",
+        "cannot be / or below /podgraft, except with ImageVolume",
+    )
 }
 
 fn check_mounts(mounts: &[Value], field: &str) -> Result<(), Problem> {
@@ -180,10 +254,17 @@ fn check_entry(spec: &Spec, name: &str, value: &str, field: &str) -> Result<(), 
 
 fn check_references(spec: &Spec, value: &str, field: &str) -> Result<(), Problem> {
     for name in references(value).filter_map(|(_, name)| name.strip_prefix(ENV_PREFIX)) {
-        let cause = format!("$({ENV_PREFIX}{name}) is not one of podgraft's variables: {}", VARIABLES.join(", "));
+        let cause = format!(
+            "$({ENV_PREFIX}{name}) is not one of podgraft's variables: {}",
+            VARIABLES.join(", ")
+        );
         require(VARIABLES.contains(&name), field, &cause)?;
         let has_files = spec.agent.as_ref().is_some_and(|agent| agent.image.is_some());
-        require(has_files || name != "AGENT_DIR", field, "$(PODGRAFT_AGENT_DIR) needs agent.image")?;
+        require(
+            has_files || name != "AGENT_DIR",
+            field,
+            "$(PODGRAFT_AGENT_DIR) needs agent.image",
+        )?;
     }
     Ok(())
 }
@@ -223,7 +304,8 @@ mod tests {
             field: String,
             cause: String,
         }
-        let mistakes: Vec<Mistake> = serde_saphyr::from_str(include_str!("../../tests/fixtures/mistakes.yaml")).unwrap();
+        let mistakes: Vec<Mistake> =
+            serde_saphyr::from_str(include_str!("../../tests/fixtures/mistakes.yaml")).unwrap();
         for Mistake { mut spec, field, cause } in mistakes {
             if spec.get("selector").is_none() {
                 spec["selector"] = serde_json::json!({});

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::state::{Carried, InjectorState, NamespaceState, PodState, Registration, Symptom, Written};
+use super::state::{
+    Carried, InjectorState, NamespaceState, PodState, Registration, Symptom, Written,
+};
 use super::{advice, failure};
 use crate::api::reason::Reason;
 use crate::inject::subject::Subject;
@@ -42,7 +44,10 @@ impl AsRef<Injector> for InForce<'_> {
 
 impl<'a> InForce<'a> {
     pub fn among(states: impl IntoIterator<Item = &'a Arc<InjectorState>>) -> Vec<Self> {
-        let mut injectors = states.into_iter().filter_map(|state| Some(Self { state, injector: state.in_force.as_deref()? })).collect();
+        let mut injectors = states
+            .into_iter()
+            .filter_map(|state| Some(Self { state, injector: state.in_force.as_deref()? }))
+            .collect();
         Injector::arrange(&mut injectors);
         injectors
     }
@@ -60,7 +65,12 @@ impl<'a> Setting<'a> {
     /// The injectors that call for such a pod.
     pub fn calls(&self, pod: &Subject) -> Vec<InForce<'a>> {
         let namespace = &self.namespace.namespace;
-        let mut calls: Vec<_> = self.injectors.iter().copied().filter(|found| select(found.injector, pod, namespace).is_ok()).collect();
+        let mut calls: Vec<_> = self
+            .injectors
+            .iter()
+            .copied()
+            .filter(|found| select(found.injector, pod, namespace).is_ok())
+            .collect();
         if !calls.is_empty() && self.registration.excludes(pod, namespace).is_some() {
             calls.clear();
         }
@@ -82,10 +92,25 @@ pub struct Standing {
 
 pub fn standings(pod: &PodState, setting: &Setting) -> Vec<Standing> {
     let calls = setting.calls(&pod.subject);
-    let mut standings: Vec<_> = calls.iter().map(|&call| Judge { pod, setting, name: &call.injector.name }.called_for(call)).collect();
-    for graft in pod.grafts.iter().filter(|graft| calls.iter().all(|call| call.injector.name != *graft.injector)) {
+    let mut standings: Vec<_> = calls
+        .iter()
+        .map(|&call| Judge { pod, setting, name: &call.injector.name }.called_for(call))
+        .collect();
+    for graft in pod
+        .grafts
+        .iter()
+        .filter(|graft| calls.iter().all(|call| call.injector.name != *graft.injector))
+    {
         let judge = Judge { pod, setting, name: &graft.injector };
-        let removal = || judge.says(Reason::RemovalPending, &format!("no longer calls for the graft that this pod carries. To take it out, {}.", judge.restart()));
+        let removal = || {
+            judge.says(
+                Reason::RemovalPending,
+                &format!(
+                    "no longer calls for the graft that this pod carries. To take it out, {}.",
+                    judge.restart()
+                ),
+            )
+        };
         standings.push(judge.failed(graft).unwrap_or_else(removal));
     }
     standings
@@ -99,7 +124,13 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn says(&self, reason: Reason, rest: &str) -> Standing {
-        Standing { injector: self.name.to_owned(), reason, message: format!("Injector {} {rest}", self.name), wanted: None, until: None }
+        Standing {
+            injector: self.name.to_owned(),
+            reason,
+            message: format!("Injector {} {rest}", self.name),
+            wanted: None,
+            until: None,
+        }
     }
 
     fn restart(&self) -> String {
@@ -108,8 +139,17 @@ impl Judge<'_> {
 
     fn failed(&self, graft: &Carried) -> Option<Standing> {
         let mounts = self.setting.mount_failures.get(&*self.pod.uid).map_or(&[][..], Vec::as_slice);
-        let failure = failure::find(graft, self.setting.injector(self.name).map(|found| found.state), mounts, self.setting.now)?;
-        Some(Standing { message: failure.message(self.name), until: failure.until, ..self.says(Reason::Failed, "") })
+        let failure = failure::find(
+            graft,
+            self.setting.injector(self.name).map(|found| found.state),
+            mounts,
+            self.setting.now,
+        )?;
+        Some(Standing {
+            message: failure.message(self.name),
+            until: failure.until,
+            ..self.says(Reason::Failed, "")
+        })
     }
 
     fn called_for(&self, call: InForce) -> Standing {
@@ -138,28 +178,51 @@ impl Judge<'_> {
 
     fn lacking(&self, call: InForce, outdated: bool) -> Standing {
         let block = Block::recorded(&self.pod.subject, self.name);
-        let current_block = block.as_ref().filter(|block| block.fingerprint == call.injector.fingerprint);
+        let current_block =
+            block.as_ref().filter(|block| block.fingerprint == call.injector.fingerprint);
         let halted = call.injector.is_halted_in(self.setting.name());
-        let lift = || format!("is halted, since pods failed with it. To see why, run: kubectl describe {}", call.state.kubectl_name());
+        let lift = || {
+            format!(
+                "is halted, since pods failed with it. To see why, run: kubectl describe {}",
+                call.state.kubectl_name()
+            )
+        };
         match current_block {
-            Some(block) if block.cause != BlockCause::Halted => self.says(Reason::Blocked, &format!("was left out: {}.", block.message)),
+            Some(block) if block.cause != BlockCause::Halted => {
+                self.says(Reason::Blocked, &format!("was left out: {}.", block.message))
+            }
             Some(_) if halted => self.says(Reason::Blocked, &lift()),
             _ if halted => self.says(Reason::Pending, &lift()),
             _ if !outdated && block.is_none() && self.was_missed(call) => {
-                let cause = self.setting.fault.map(|verdict| format!(" ({verdict})")).unwrap_or_default();
+                let cause =
+                    self.setting.fault.map(|verdict| format!(" ({verdict})")).unwrap_or_default();
                 let advice = format!("Run podgraft diagnose; once it passes, {}", self.restart());
                 self.says(Reason::Missed, &format!("matched this pod when it was created, but the API server did not reach the webhook{cause}. {advice}"))
             }
-            _ if outdated => self.says(Reason::Pending, &format!("has changed since this pod was created. To apply the change, {}", self.restart())),
-            _ => self.says(Reason::Pending, &format!("calls for this pod, which was created without it. To apply it, {}", self.restart())),
+            _ if outdated => self.says(
+                Reason::Pending,
+                &format!(
+                    "has changed since this pod was created. To apply the change, {}",
+                    self.restart()
+                ),
+            ),
+            _ => self.says(
+                Reason::Pending,
+                &format!(
+                    "calls for this pod, which was created without it. To apply it, {}",
+                    self.restart()
+                ),
+            ),
         }
     }
 
     /// Only where nothing else explains it. Once said, either answer stands.
     fn was_missed(&self, call: InForce) -> bool {
         let Self { pod, setting, .. } = self;
-        let accepted = call.state.status.accepted.as_ref().map_or(Timestamp::MAX, |accepted| accepted.since);
-        let webhook_saw_it = pod.subject.carries_any() || pod.subject.annotations.get(crate::api::keys::BLOCKED).is_some();
+        let accepted =
+            call.state.status.accepted.as_ref().map_or(Timestamp::MAX, |accepted| accepted.since);
+        let webhook_saw_it = pod.subject.carries_any()
+            || pod.subject.annotations.get(crate::api::keys::BLOCKED).is_some();
         if webhook_saw_it || pod.created.duration_since(accepted) < GRACE {
             return false;
         }
@@ -167,8 +230,12 @@ impl Judge<'_> {
             Some(Reason::Missed) => true,
             Some(_) => false,
             None => {
-                let changed_since = setting.namespace.changed.max(Some(setting.registration.changed)) >= Some(pod.created);
-                !(changed_since || pod.relabelled || pod.reannotated && !call.injector.spec.annotation_selector.is_empty())
+                let changed_since =
+                    setting.namespace.changed.max(Some(setting.registration.changed))
+                        >= Some(pod.created);
+                !(changed_since
+                    || pod.relabelled
+                    || pod.reannotated && !call.injector.spec.annotation_selector.is_empty())
             }
         }
     }
@@ -184,11 +251,13 @@ pub struct PodCondition {
 impl PodCondition {
     /// `None` for a pod that no injector concerns, and for one that is just starting.
     pub fn of(standings: &[Standing]) -> Option<Self> {
-        let worst = standings.iter().min_by_key(|standing| (standing.reason, standing.until.is_some()))?;
+        let worst =
+            standings.iter().min_by_key(|standing| (standing.reason, standing.until.is_some()))?;
         let message = match (worst.reason, standings) {
             (Reason::InProgress, _) if worst.until.is_some() => return None,
             (Reason::Complete, [_, _, ..]) => {
-                let names: Vec<_> = standings.iter().map(|standing| standing.injector.as_str()).collect();
+                let names: Vec<_> =
+                    standings.iter().map(|standing| standing.injector.as_str()).collect();
                 format!("Injectors {} are applied.", names.join(", "))
             }
             _ => worst.message.clone(),
@@ -205,6 +274,8 @@ impl PodCondition {
 pub fn differs(pod: &PodState, wanted: Option<&PodCondition>, fault: Option<Verdict>) -> bool {
     let is_missed = |reason| reason == Some(Reason::Missed);
     // The verdict from the time of the miss is worth keeping after the fault has passed.
-    let keeps_verdict = fault.is_none() && is_missed(wanted.map(|c| c.reason)) && is_missed(pod.condition.and_then(|c| c.reason));
+    let keeps_verdict = fault.is_none()
+        && is_missed(wanted.map(|c| c.reason))
+        && is_missed(pod.condition.and_then(|c| c.reason));
     !keeps_verdict && pod.condition != wanted.map(PodCondition::written)
 }

@@ -12,17 +12,23 @@ const REMEMBERED: usize = 10;
 
 /// Starts a trial of the accepted fingerprint unless it has worked, or is on trial under this `retry`.
 pub fn begin(status: &mut Status, retry: &str, now: Timestamp) {
-    let fingerprint = status.accepted.as_ref().map(|accepted| &accepted.fingerprint).filter(|f| !status.worked.contains(f));
-    status.trial = fingerprint.map(|fingerprint| match status.trial.take().filter(|trial| trial.fingerprint == *fingerprint) {
-        Some(trial) if trial.retry == retry => trial,
-        earlier => Trial {
-            fingerprint: fingerprint.clone(),
-            retry: retry.to_owned(),
-            since: earlier.map(|_| now),
-            halted_namespaces: Vec::new(),
-            halted_everywhere: false,
-            cause: String::new(),
-        },
+    let fingerprint = status
+        .accepted
+        .as_ref()
+        .map(|accepted| &accepted.fingerprint)
+        .filter(|f| !status.worked.contains(f));
+    status.trial = fingerprint.map(|fingerprint| {
+        match status.trial.take().filter(|trial| trial.fingerprint == *fingerprint) {
+            Some(trial) if trial.retry == retry => trial,
+            earlier => Trial {
+                fingerprint: fingerprint.clone(),
+                retry: retry.to_owned(),
+                since: earlier.map(|_| now),
+                halted_namespaces: Vec::new(),
+                halted_everywhere: false,
+                cause: String::new(),
+            },
+        }
     });
 }
 
@@ -44,6 +50,7 @@ pub fn advance(status: &mut Status, tallies: &[(&str, &Tally)]) {
         }
     }
     let mut with_pods = tallies.iter().filter(|(_, tally)| tally.counts.matched > 0).peekable();
-    let in_all = with_pods.peek().is_some() && with_pods.all(|(namespace, _)| trial.halts(namespace));
+    let in_all =
+        with_pods.peek().is_some() && with_pods.all(|(namespace, _)| trial.halts(namespace));
     trial.halted_everywhere |= trial.halted_namespaces.len() >= NAMESPACES_TO_HALT || in_all;
 }

@@ -51,7 +51,8 @@ impl History {
 
     /// Whether the next probe should come at once.
     pub fn is_unsettled(&self) -> bool {
-        self.reach == Reach::Unknown || self.doubt > 0 && (self.doubt < WINDOW || self.reach == Reach::Reachable)
+        self.reach == Reach::Unknown
+            || self.doubt > 0 && (self.doubt < WINDOW || self.reach == Reach::Reachable)
     }
 }
 
@@ -71,7 +72,11 @@ mod tests {
         ] {
             let mut history = History::default();
             let step = |probe| {
-                if probe == '+' { history.pass() } else { history.fail(Verdict::PortBlocked, String::new()) }
+                if probe == '+' {
+                    history.pass()
+                } else {
+                    history.fail(Verdict::PortBlocked, String::new())
+                }
                 match history.reach {
                     Reach::Unknown => '?',
                     Reach::Reachable => 'R',

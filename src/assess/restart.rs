@@ -101,15 +101,30 @@ pub fn brought(workload: &WorkloadState, pod: &PodState, graft: &Carried, policy
     })
 }
 
-pub fn review(owner: &Owner, state: Option<&Arc<WorkloadState>>, pods: &[Judged], setting: &Setting, policy: &Policy) -> Review {
+pub fn review(
+    owner: &Owner,
+    state: Option<&Arc<WorkloadState>>,
+    pods: &[Judged],
+    setting: &Setting,
+    policy: &Policy,
+) -> Review {
     let (Some(kind), Some(state)) = (WorkloadKind::parse(&owner.kind), state) else {
-        let driven = pods.iter().flat_map(|(_, standings)| standings).any(|standing| drives(policy, setting, &standing.injector));
-        let hold = || Step::Hold("podgraft restarts only Deployments, StatefulSets and DaemonSets.".to_owned());
+        let driven = pods
+            .iter()
+            .flat_map(|(_, standings)| standings)
+            .any(|standing| drives(policy, setting, &standing.injector));
+        let hold = || {
+            Step::Hold(
+                "podgraft restarts only Deployments, StatefulSets and DaemonSets.".to_owned(),
+            )
+        };
         return Review { step: if driven { hold() } else { Step::Nothing }, ..Review::default() };
     };
     let calls = setting.calls(&state.template);
     let applied = calls.iter().filter(|call| !call.injector.is_halted_in(setting.name()));
-    let target = applied.map(|call| (call.injector.name.clone(), call.injector.fingerprint.clone())).collect();
+    let target = applied
+        .map(|call| (call.injector.name.clone(), call.injector.fingerprint.clone()))
+        .collect();
     Case { owner, kind, state, pods, setting, policy, calls, target }.review()
 }
 
@@ -117,7 +132,9 @@ fn drives(policy: &Policy, setting: &Setting, injector: &str) -> bool {
     match &policy.drivers {
         Drivers::All => true,
         Drivers::One(name) => name == injector,
-        Drivers::Automatic | Drivers::Forbidden => setting.injector(injector).is_some_and(|found| found.injector.spec.rollout == Rollout::Automatic),
+        Drivers::Automatic | Drivers::Forbidden => setting
+            .injector(injector)
+            .is_some_and(|found| found.injector.spec.rollout == Rollout::Automatic),
     }
 }
 
@@ -136,7 +153,9 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn standings(&self) -> impl Iterator<Item = (&PodState, &Standing)> {
-        self.pods.iter().flat_map(|(pod, standings)| standings.iter().map(move |standing| (*pod, standing)))
+        self.pods
+            .iter()
+            .flat_map(|(pod, standings)| standings.iter().map(move |standing| (*pod, standing)))
     }
 
     /// The pod lacks what is called for, and a new pod would have it.
@@ -150,14 +169,20 @@ impl Case<'_> {
     /// An unready pod whose graft is no longer called for, and is to blame.
     fn broken_pod(&self) -> Option<&PodState> {
         self.standings().find_map(|(pod, standing)| {
-            let graft = pod.graft(&standing.injector).filter(|_| !pod.ready && self.is_outdated(pod, standing))?;
-            (standing.reason == Reason::Failed || brought(self.state, pod, graft, self.policy)).then_some(pod)
+            let graft = pod
+                .graft(&standing.injector)
+                .filter(|_| !pod.ready && self.is_outdated(pod, standing))?;
+            (standing.reason == Reason::Failed || brought(self.state, pod, graft, self.policy))
+                .then_some(pod)
         })
     }
 
     fn unproven(&self) -> Vec<Unproven> {
         let calls = self.calls.iter().filter(|call| self.target.contains_key(&call.injector.name));
-        calls.filter(|call| !call.state.has_worked(&call.injector.fingerprint)).map(|call| (call.state.uid.clone(), call.injector.fingerprint.clone())).collect()
+        calls
+            .filter(|call| !call.state.has_worked(&call.injector.fingerprint))
+            .map(|call| (call.state.uid.clone(), call.injector.fingerprint.clone()))
+            .collect()
     }
 
     fn retries(&self) -> BTreeMap<String, String> {
@@ -166,26 +191,52 @@ impl Case<'_> {
     }
 
     fn review(&self) -> Review {
-        let outdated: BTreeSet<_> = self.standings().filter(|(pod, s)| self.is_outdated(pod, s)).map(|(_, s)| s.injector.clone()).collect();
-        let causes: BTreeSet<_> = outdated.iter().filter(|name| drives(self.policy, self.setting, name)).cloned().collect();
+        let outdated: BTreeSet<_> = self
+            .standings()
+            .filter(|(pod, s)| self.is_outdated(pod, s))
+            .map(|(_, s)| s.injector.clone())
+            .collect();
+        let causes: BTreeSet<_> = outdated
+            .iter()
+            .filter(|name| drives(self.policy, self.setting, name))
+            .cloned()
+            .collect();
         let retries = self.retries();
-        let record = self.state.record.as_deref().filter(|record| causes.iter().all(|name| record.retries.get(name) == retries.get(name)));
+        let record = self.state.record.as_deref().filter(|record| {
+            causes.iter().all(|name| record.retries.get(name) == retries.get(name))
+        });
         let latest = record.filter(|record| record.grafts == self.target);
-        let deadline = latest.and_then(|record| record.at.checked_add(self.policy.timeout).ok()).filter(|&deadline| self.setting.now < deadline);
+        let deadline = latest
+            .and_then(|record| record.at.checked_add(self.policy.timeout).ok())
+            .filter(|&deadline| self.setting.now < deadline);
         let active = deadline.and_then(|_| self.active());
-        let mut review = Review { wake: deadline.filter(|_| active.is_some()), outdated, ..Review::default() };
+        let mut review =
+            Review { wake: deadline.filter(|_| active.is_some()), outdated, ..Review::default() };
         if !causes.is_empty() {
-            let missed = self.standings().any(|(_, standing)| standing.reason == Reason::Missed && causes.contains(&standing.injector));
+            let missed = self.standings().any(|(_, standing)| {
+                standing.reason == Reason::Missed && causes.contains(&standing.injector)
+            });
             let missed_at = record.and_then(|record| record.missed_at);
-            let again = missed_at.and_then(|at| at.checked_add(BETWEEN_MISSED).ok()).filter(|&again| self.setting.now < again);
+            let again = missed_at
+                .and_then(|at| at.checked_add(BETWEEN_MISSED).ok())
+                .filter(|&again| self.setting.now < again);
             let repeat = match latest {
-                Some(_) if active.as_ref().is_some_and(|active| active.holds_slot) => Some("podgraft has restarted it, and the rollout is under way."),
-                Some(_) if missed && again.is_some() => Some("podgraft restarts a workload for missed pods at most once an hour."),
-                Some(_) if !missed => Some("podgraft has restarted it once for this change; change the injector's annotation podgraft.dev/retry to have it try again."),
+                Some(_) if active.as_ref().is_some_and(|active| active.holds_slot) => {
+                    Some("podgraft has restarted it, and the rollout is under way.")
+                }
+                Some(_) if missed && again.is_some() => {
+                    Some("podgraft restarts a workload for missed pods at most once an hour.")
+                }
+                Some(_) if !missed => Some(
+                    "podgraft has restarted it once for this change; change the injector's annotation podgraft.dev/retry to have it try again.",
+                ),
                 _ => None,
             };
             review.wake = review.wake.or(again.filter(|_| missed));
-            let hold = self.stuck(latest.is_some()).or(repeat.map(str::to_owned)).or_else(|| self.obstacle(&causes));
+            let hold = self
+                .stuck(latest.is_some())
+                .or(repeat.map(str::to_owned))
+                .or_else(|| self.obstacle(&causes));
             review.step = hold.map_or_else(
                 || {
                     let missed_at = if missed { Some(self.setting.now) } else { missed_at };
@@ -194,7 +245,12 @@ impl Case<'_> {
                         kind: self.kind,
                         name: self.owner.name.to_string(),
                         state: Arc::clone(self.state),
-                        record: RestartRecord { at: self.setting.now, grafts: self.target.clone(), retries, missed_at },
+                        record: RestartRecord {
+                            at: self.setting.now,
+                            grafts: self.target.clone(),
+                            retries,
+                            missed_at,
+                        },
                         causes,
                         unproven: self.unproven(),
                     }))
@@ -207,21 +263,39 @@ impl Case<'_> {
     }
 
     fn active(&self) -> Option<Active> {
-        let failed = self.state.stalled || self.standings().any(|(pod, standing)| standing.reason == Reason::Failed && !self.is_outdated(pod, standing));
+        let failed = self.state.stalled
+            || self.standings().any(|(pod, standing)| {
+                standing.reason == Reason::Failed && !self.is_outdated(pod, standing)
+            });
         let holds_slot = !self.state.settled && !failed;
         // A crash may come after the rollout has completed, so the trial lasts until it is decided.
         let running = |fingerprint: &str| {
-            self.standings().any(|(pod, s)| s.reason != Reason::Blocked && pod.subject.carried(&s.injector) == Some(fingerprint))
+            self.standings().any(|(pod, s)| {
+                s.reason != Reason::Blocked && pod.subject.carried(&s.injector) == Some(fingerprint)
+            })
         };
-        let unproven: Vec<_> = self.unproven().into_iter().filter(|(_, fingerprint)| holds_slot || running(fingerprint)).collect();
-        (holds_slot || !unproven.is_empty())
-            .then(|| Active { namespace: self.setting.name().to_owned(), workload: self.owner.clone(), holds_slot, unproven })
+        let unproven: Vec<_> = self
+            .unproven()
+            .into_iter()
+            .filter(|(_, fingerprint)| holds_slot || running(fingerprint))
+            .collect();
+        (holds_slot || !unproven.is_empty()).then(|| Active {
+            namespace: self.setting.name().to_owned(),
+            workload: self.owner.clone(),
+            holds_slot,
+            unproven,
+        })
     }
 
     /// A StatefulSet does not replace a pod that never became ready, whatever its template says.
     fn stuck(&self, restarted: bool) -> Option<String> {
-        let pod = self.broken_pod().filter(|_| restarted && self.kind == WorkloadKind::StatefulSet)?;
-        Some(format!("It is stuck on a pod with an outdated graft. To free it, run: kubectl delete pod {} -n {}", pod.name, self.setting.name()))
+        let pod =
+            self.broken_pod().filter(|_| restarted && self.kind == WorkloadKind::StatefulSet)?;
+        Some(format!(
+            "It is stuck on a pod with an outdated graft. To free it, run: kubectl delete pod {} -n {}",
+            pod.name,
+            self.setting.name()
+        ))
     }
 
     fn obstacle(&self, causes: &BTreeSet<String>) -> Option<String> {
@@ -232,7 +306,8 @@ impl Case<'_> {
             return Some(format!("podgraft leaves it alone: it {why}."));
         }
         let healing = self.broken_pod().is_some();
-        let waits_for = |name: &str| Some(format!("Its restart waits until injector {name} is Ready."));
+        let waits_for =
+            |name: &str| Some(format!("Its restart waits until injector {name} is Ready."));
         for found in causes.iter().filter_map(|name| self.setting.injector(name)) {
             // A removal needs no webhook, but every replica must have stopped adding the graft.
             let served = found.state.condition(ACCEPTED).is_some_and(Condition::holds)
@@ -244,13 +319,15 @@ impl Case<'_> {
         }
         // New pods would lose another injector's graft that the running ones have.
         let would_lose = |call: &&InForce| {
-            let unreachable = self.setting.fault.is_some() || call.injector.is_halted_in(self.setting.name());
+            let unreachable =
+                self.setting.fault.is_some() || call.injector.is_halted_in(self.setting.name());
             unreachable && self.pods.iter().any(|(pod, _)| pod.graft(&call.injector.name).is_some())
         };
         match self.calls.iter().find(would_lose) {
             _ if healing => None,
             Some(call) => waits_for(&call.injector.name),
-            None => (!self.state.settled).then(|| "Its restart waits until it is fully available.".to_owned()),
+            None => (!self.state.settled)
+                .then(|| "Its restart waits until it is fully available.".to_owned()),
         }
     }
 }

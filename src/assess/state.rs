@@ -66,7 +66,10 @@ struct WithMeta<'a> {
 impl Meta<'_> {
     /// When each manager that owns a field with this in its name last wrote.
     fn writes(&self, field: &str) -> impl Iterator<Item = Timestamp> {
-        self.managed_fields.iter().filter(move |manager| manager.fields.mentions(field)).map(|manager| manager.time)
+        self.managed_fields
+            .iter()
+            .filter(move |manager| manager.fields.mentions(field))
+            .map(|manager| manager.time)
     }
 }
 
@@ -81,11 +84,16 @@ pub struct NamespaceState {
 impl Slim for NamespaceState {
     fn decode(json: &str) -> serde_json::Result<Self> {
         let WithMeta { metadata } = serde_json::from_str(json)?;
-        let writes: Vec<_> = metadata.writes("f:labels").chain(metadata.writes("f:annotations")).collect();
+        let writes: Vec<_> =
+            metadata.writes("f:labels").chain(metadata.writes("f:annotations")).collect();
         Ok(Self {
             terminating: metadata.deletion_timestamp.is_some(),
             changed: writes.into_iter().max().filter(|&time| time > metadata.creation_timestamp),
-            namespace: Namespace { name: metadata.name.into(), labels: metadata.labels, annotations: metadata.annotations },
+            namespace: Namespace {
+                name: metadata.name.into(),
+                labels: metadata.labels,
+                annotations: metadata.annotations,
+            },
         })
     }
 
@@ -95,7 +103,11 @@ impl Slim for NamespaceState {
 
     /// A removed label leaves no time in `managedFields`.
     fn succeed(&mut self, previous: &Self, now: Timestamp) {
-        self.changed = if self.namespace == previous.namespace { self.changed.max(previous.changed) } else { Some(now) };
+        self.changed = if self.namespace == previous.namespace {
+            self.changed.max(previous.changed)
+        } else {
+            Some(now)
+        };
     }
 }
 
@@ -120,7 +132,10 @@ impl Slim for NodeState {
         let info = serde_json::from_str::<Node>(json)?.status.node_info;
         // A node that has not yet reported a version runs no pod.
         let version = info["kubeletVersion"].as_str().filter(|version| !version.is_empty());
-        Ok(Self { has_old_kubelet: info["operatingSystem"] != "windows" && version.is_some_and(|v| !is_recent(minor_version(v))) })
+        Ok(Self {
+            has_old_kubelet: info["operatingSystem"] != "windows"
+                && version.is_some_and(|v| !is_recent(minor_version(v))),
+        })
     }
 }
 
@@ -135,6 +150,9 @@ impl Slim for MountFailure {
     fn decode(json: &str) -> serde_json::Result<Self> {
         let event: serde_json::Value = serde_json::from_str(json)?;
         let text = crate::api::spec::text;
-        Ok(Self { pod_uid: text(&event["involvedObject"], "uid").into(), message: text(&event, "message").into() })
+        Ok(Self {
+            pod_uid: text(&event["involvedObject"], "uid").into(),
+            message: text(&event, "message").into(),
+        })
     }
 }

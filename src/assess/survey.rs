@@ -46,7 +46,12 @@ pub struct Tally {
 pub type Judged<'a> = (&'a PodState, Vec<Standing>);
 
 impl Survey {
-    pub fn of(setting: &Setting, pods: &[Arc<PodState>], workload: impl Fn(WorkloadKind, &str) -> Option<Arc<WorkloadState>>, policy: &Policy) -> Self {
+    pub fn of(
+        setting: &Setting,
+        pods: &[Arc<PodState>],
+        workload: impl Fn(WorkloadKind, &str) -> Option<Arc<WorkloadState>>,
+        policy: &Policy,
+    ) -> Self {
         let mut survey = Self::default();
         if setting.namespace.terminating {
             return survey;
@@ -63,10 +68,13 @@ impl Survey {
             }
         }
         for (owner, pods) in by_workload {
-            let state = WorkloadKind::parse(&owner.kind).and_then(|kind| workload(kind, &owner.name));
+            let state =
+                WorkloadKind::parse(&owner.kind).and_then(|kind| workload(kind, &owner.name));
             survey.note_workload(&owner, state.as_ref(), &pods, setting, policy);
         }
-        survey.writes.sort_by_key(|(_, condition)| condition.as_ref().map_or(Reason::Complete, |condition| condition.reason));
+        survey.writes.sort_by_key(|(_, condition)| {
+            condition.as_ref().map_or(Reason::Complete, |condition| condition.reason)
+        });
         survey
     }
 
@@ -81,12 +89,17 @@ impl Survey {
     fn note_success(&mut self, pod: &PodState, setting: &Setting) {
         for graft in &pod.grafts {
             let on_trial = setting.injector(&graft.injector).is_some_and(|found| {
-                found.injector.fingerprint == *graft.fingerprint && !found.state.has_worked(&graft.fingerprint)
+                found.injector.fingerprint == *graft.fingerprint
+                    && !found.state.has_worked(&graft.fingerprint)
             });
             // A pod whose agent was left out says nothing about the agent.
             let ran_it = graft.troubles.is_empty();
             let steady_at = graft.steady_since.map(|since| since + STEADY);
-            if on_trial && ran_it && (pod.life == Life::Succeeded || steady_at.is_some_and(|time| time <= setting.now)) {
+            if on_trial
+                && ran_it
+                && (pod.life == Life::Succeeded
+                    || steady_at.is_some_and(|time| time <= setting.now))
+            {
                 self.tally(&graft.injector).worked = true;
             } else if on_trial && ran_it {
                 self.wake_at(steady_at);
@@ -108,10 +121,22 @@ impl Survey {
         }
     }
 
-    fn note_workload(&mut self, owner: &Owner, state: Option<&Arc<WorkloadState>>, pods: &[Judged], setting: &Setting, policy: &Policy) {
+    fn note_workload(
+        &mut self,
+        owner: &Owner,
+        state: Option<&Arc<WorkloadState>>,
+        pods: &[Judged],
+        setting: &Setting,
+        policy: &Policy,
+    ) {
         let mut worst: BTreeMap<&str, &Standing> = BTreeMap::new();
-        for (pod, standing) in pods.iter().flat_map(|(pod, standings)| standings.iter().map(move |standing| (pod, standing))) {
-            if standing.reason != Reason::Complete && worst.get(&*standing.injector).is_none_or(|known| standing.reason < known.reason) {
+        for (pod, standing) in pods
+            .iter()
+            .flat_map(|(pod, standings)| standings.iter().map(move |standing| (pod, standing)))
+        {
+            if standing.reason != Reason::Complete
+                && worst.get(&*standing.injector).is_none_or(|known| standing.reason < known.reason)
+            {
                 worst.insert(&standing.injector, standing);
             }
             if standing.reason == Reason::Failed {
@@ -122,7 +147,10 @@ impl Survey {
         self.wake_at(review.wake);
         self.active.extend(review.active);
         for (injector, standing) in worst {
-            let about_restart = matches!(standing.reason, Reason::Pending | Reason::Missed | Reason::RemovalPending) || review.outdated.contains(injector);
+            let about_restart = matches!(
+                standing.reason,
+                Reason::Pending | Reason::Missed | Reason::RemovalPending
+            ) || review.outdated.contains(injector);
             let message = match &review.step {
                 Step::Hold(why) if about_restart => format!("{why} {}", standing.message),
                 _ => standing.message.clone(),
@@ -140,15 +168,33 @@ impl Survey {
         }
     }
 
-    fn note_failure(&mut self, pod: &PodState, standing: &Standing, workload: Option<&WorkloadState>, setting: &Setting, policy: &Policy) {
-        let (Some(found), Some(graft)) = (setting.injector(&standing.injector), pod.graft(&standing.injector)) else { return };
-        let Some(trial) = found.injector.trial.as_ref().filter(|trial| trial.fingerprint == *graft.fingerprint) else { return };
+    fn note_failure(
+        &mut self,
+        pod: &PodState,
+        standing: &Standing,
+        workload: Option<&WorkloadState>,
+        setting: &Setting,
+        policy: &Policy,
+    ) {
+        let (Some(found), Some(graft)) =
+            (setting.injector(&standing.injector), pod.graft(&standing.injector))
+        else {
+            return;
+        };
+        let Some(trial) =
+            found.injector.trial.as_ref().filter(|trial| trial.fingerprint == *graft.fingerprint)
+        else {
+            return;
+        };
         if trial.since.is_none_or(|since| pod.created >= since) {
-            let restarted = workload.is_some_and(|workload| restart::brought(workload, pod, graft, policy));
+            let restarted =
+                workload.is_some_and(|workload| restart::brought(workload, pod, graft, policy));
             let tally = self.tally(&standing.injector);
             tally.failures += 1;
             if restarted || tally.failures >= FAILURES_TO_HALT {
-                tally.halting.get_or_insert_with(|| format!("Pod {}/{}: {}", setting.name(), pod.name, standing.message));
+                tally.halting.get_or_insert_with(|| {
+                    format!("Pod {}/{}: {}", setting.name(), pod.name, standing.message)
+                });
             }
         }
     }

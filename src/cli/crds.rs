@@ -22,7 +22,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.upgrade {
         let client = args.connection.client().await?;
         for kind in Kind::ALL {
-            eprintln!("{}: {}", kind.name(), if raise(&client, kind).await? { "raised" } else { "already as new" });
+            eprintln!(
+                "{}: {}",
+                kind.name(),
+                if raise(&client, kind).await? { "raised" } else { "already as new" }
+            );
         }
         return Ok(ExitCode::SUCCESS);
     }

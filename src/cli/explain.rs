@@ -14,7 +14,9 @@ use crate::assess::state::{Life, PodState, WorkloadKind};
 use crate::inject::subject::Subject;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  podgraft explain web-6d4f7b9c8-x2x7k -n shop\n  podgraft explain deployment/web -n shop")]
+#[command(
+    after_help = "Examples:\n  podgraft explain web-6d4f7b9c8-x2x7k -n shop\n  podgraft explain deployment/web -n shop"
+)]
 pub struct Args {
     /// A pod, or a workload such as deployment/web
     #[arg(value_name = "POD | KIND/NAME")]
@@ -47,10 +49,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "pod" => Some(of_pod(&snapshot, setting, &*snapshot.inventory.pods.get(namespace, name)?)),
         kind => of_workload(&snapshot, setting, kind, name),
     });
-    super::print(&text.with_context(|| format!("namespace {namespace} has no {} {name}, and no pod of one", kind_of(kind)))?)
+    super::print(&text.with_context(|| {
+        format!("namespace {namespace} has no {} {name}, and no pod of one", kind_of(kind))
+    })?)
 }
 
-fn injectors(snapshot: &Snapshot, setting: &Setting, pod: &Subject, standings: &[Standing]) -> String {
+fn injectors(
+    snapshot: &Snapshot,
+    setting: &Setting,
+    pod: &Subject,
+    standings: &[Standing],
+) -> String {
     let explanations = explain(pod, standings, &snapshot.catalog.reaching(setting.name()), setting);
     let mut text = String::new();
     if explanations.is_empty() {
@@ -68,31 +77,60 @@ fn injectors(snapshot: &Snapshot, setting: &Setting, pod: &Subject, standings: &
 fn of_pod(snapshot: &Snapshot, setting: &Setting, pod: &PodState) -> String {
     let standings = condition::standings(pod, setting);
     let condition = match PodCondition::of(&standings) {
-        _ if pod.life != Life::Active => "no longer kept, since the pod has finished or is being deleted".to_owned(),
+        _ if pod.life != Life::Active => {
+            "no longer kept, since the pod has finished or is being deleted".to_owned()
+        }
         Some(PodCondition { reason, message }) => format!("{reason}\n  {message}"),
         None if standings.is_empty() => "none, since no injector concerns this pod".to_owned(),
         None => "none yet, since the pod is just starting".to_owned(),
     };
     let injectors = injectors(snapshot, setting, &pod.subject, &standings);
-    format!("Pod {} in {}\n{injectors}Condition {}: {condition}\n", pod.name, setting.name(), keys::CONVERGED)
+    format!(
+        "Pod {} in {}\n{injectors}Condition {}: {condition}\n",
+        pod.name,
+        setting.name(),
+        keys::CONVERGED
+    )
 }
 
 /// What its next pods would get, then the pod that stands worst.
 fn of_workload(snapshot: &Snapshot, setting: &Setting, kind: &str, name: &str) -> Option<String> {
-    let is_it = |found_kind: &str, found_name: &str| kind_of(found_kind) == kind && found_name == name;
+    let is_it =
+        |found_kind: &str, found_name: &str| kind_of(found_kind) == kind && found_name == name;
     let mut text = String::new();
     let built_in = WorkloadKind::ALL.into_iter().find(|known| is_it(known.name(), name));
-    if let Some((kind, workload)) = built_in.and_then(|kind| Some((kind, snapshot.inventory.workloads(kind).get(setting.name(), name)?))) {
-        let _ = write!(text, "New pods of {}/{name} in {}\n{}", kind.name(), setting.name(), injectors(snapshot, setting, &workload.template, &[]));
+    if let Some((kind, workload)) = built_in.and_then(|kind| {
+        Some((kind, snapshot.inventory.workloads(kind).get(setting.name(), name)?))
+    }) {
+        let _ = write!(
+            text,
+            "New pods of {}/{name} in {}\n{}",
+            kind.name(),
+            setting.name(),
+            injectors(snapshot, setting, &workload.template, &[])
+        );
     }
     let pods = snapshot.inventory.pods.in_namespace(setting.name());
-    let pods = pods.iter().filter(|pod| pod.owner.as_ref().is_some_and(|owner| is_it(&owner.kind, &owner.name)));
-    let rank = |pod: &PodState| (pod.life != Life::Active, condition::standings(pod, setting).iter().map(|standing| standing.reason as u8).min().unwrap_or(u8::MAX));
+    let pods = pods
+        .iter()
+        .filter(|pod| pod.owner.as_ref().is_some_and(|owner| is_it(&owner.kind, &owner.name)));
+    let rank = |pod: &PodState| {
+        (
+            pod.life != Life::Active,
+            condition::standings(pod, setting)
+                .iter()
+                .map(|standing| standing.reason as u8)
+                .min()
+                .unwrap_or(u8::MAX),
+        )
+    };
     if let Some(pod) = pods.min_by_key(|pod| rank(pod)) {
         text += &of_pod(snapshot, setting, pod);
     }
     for (injector, tally) in snapshot.inventory.survey(setting, &AUTOMATIC).tallies {
-        for straggler in tally.stragglers.iter().filter(|straggler| is_it(&straggler.kind, &straggler.name)) {
+        for straggler in
+            tally.stragglers.iter().filter(|straggler| is_it(&straggler.kind, &straggler.name))
+        {
             let _ = writeln!(text, "Next step for {injector}: {}", straggler.message);
         }
     }

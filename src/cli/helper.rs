@@ -19,7 +19,9 @@ pub enum Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args {
         Args::Copy { source, target } => helper::copy(&source, &target)?,
-        Args::Capture { file, joins } => helper::capture(&file, serde_json::from_str(&joins).context("cannot read the joins")?)?,
+        Args::Capture { file, joins } => {
+            helper::capture(&file, serde_json::from_str(&joins).context("cannot read the joins")?)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -38,7 +38,12 @@ pub struct Args {
     #[arg(long, default_value = "podgraft:dev")]
     image: String,
     /// Namespaces whose pods never reach the webhook
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', default_value = "kube-system,podgraft")]
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        default_value = "kube-system,podgraft"
+    )]
     excluded_namespaces: Vec<String>,
 }
 
@@ -56,7 +61,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for path in &args.files {
         read(path, args.recursive, &mut documents)?;
     }
-    let too_old = (!is_recent(args.kube_version)).then(|| "that needs --kube-version 1.35 or later".to_owned());
+    let too_old = (!is_recent(args.kube_version))
+        .then(|| "that needs --kube-version 1.35 or later".to_owned());
     let settings = Settings {
         namespace: &args.namespace,
         excluded_namespaces: &args.excluded_namespaces,
@@ -69,10 +75,18 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let results = preview.objects.iter().map(|(read, injected)| injected.as_ref().unwrap_or(read));
     super::print(&match args.output {
-        Output::Yaml => results.map(manifest::to_yaml).collect::<Result<Vec<_>, _>>()?.join("---\n"),
-        Output::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": results.collect::<Vec<_>>()})),
+        Output::Yaml => {
+            results.map(manifest::to_yaml).collect::<Result<Vec<_>, _>>()?.join("---\n")
+        }
+        Output::Json => format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": results.collect::<Vec<_>>()})
+        ),
         Output::Diff => {
-            let changed = preview.objects.iter().filter_map(|(read, injected)| Some(diff(read, injected.as_ref()?)));
+            let changed = preview
+                .objects
+                .iter()
+                .filter_map(|(read, injected)| Some(diff(read, injected.as_ref()?)));
             changed.collect::<anyhow::Result<String>>()?
         }
     })
@@ -81,7 +95,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn diff(read: &Value, injected: &Value) -> anyhow::Result<String> {
     let name = format!("{}/{}", text(read, "kind"), text(&read["metadata"], "name"));
     let (before, after) = (manifest::to_yaml(read)?, manifest::to_yaml(injected)?);
-    Ok(similar::TextDiff::from_lines(&before, &after).unified_diff().header(&name, &format!("{name} (injected)")).to_string())
+    Ok(similar::TextDiff::from_lines(&before, &after)
+        .unified_diff()
+        .header(&name, &format!("{name} (injected)"))
+        .to_string())
 }
 
 fn read(path: &Path, recursive: bool, into: &mut Vec<Document>) -> anyhow::Result<()> {
@@ -89,10 +106,15 @@ fn read(path: &Path, recursive: bool, into: &mut Vec<Document>) -> anyhow::Resul
     let (name, source): (_, Box<dyn Read>) = if path == "-" {
         ("standard input".into(), Box::new(io::stdin()))
     } else if path.is_dir() {
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut entries: Vec<PathBuf> = entries.with_context(unreadable)?;
         entries.sort();
-        let is_manifest = |entry: &Path| entry.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)));
+        let is_manifest = |entry: &Path| {
+            entry.extension().is_some_and(|end| {
+                ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known))
+            })
+        };
         for entry in entries {
             if entry.is_dir() && !recursive {
                 eprintln!("warning: {} is left out; -R reads subdirectories", entry.display());
@@ -105,7 +127,10 @@ fn read(path: &Path, recursive: bool, into: &mut Vec<Document>) -> anyhow::Resul
         (path.to_string_lossy(), Box::new(fs::File::open(path).with_context(unreadable)?))
     };
     let mut bytes = Vec::new();
-    source.take(manifest::LARGEST_FILE as u64 + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    source
+        .take(manifest::LARGEST_FILE as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(unreadable)?;
     into.append(&mut manifest::read(&name, &bytes)?);
     Ok(())
 }

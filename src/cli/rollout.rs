@@ -50,7 +50,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => String::new(),
     };
     let scope = args.connection.named_namespace().unwrap_or(&reach);
-    let policy = Policy { drivers: args.injector.clone().map_or(Drivers::All, Drivers::One), timeout: args.timeout.try_into()? };
+    let policy = Policy {
+        drivers: args.injector.clone().map_or(Drivers::All, Drivers::One),
+        timeout: args.timeout.try_into()?,
+    };
     let snapshot = Snapshot::load(&client, scope).await?;
     let surveys = if args.dry_run {
         snapshot.surveys(&policy)
@@ -61,25 +64,48 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let planned: Vec<_> = surveys.values().flat_map(|survey| &survey.candidates).collect();
-    let is_planned = |s: &Straggler| planned.iter().any(|c| (&c.namespace, c.kind.name(), &c.name) == (&s.namespace, &*s.kind, &s.name));
-    let left: Vec<_> = stragglers(&surveys, &args).filter(|straggler| !is_planned(straggler)).collect();
-    let lines = planned.iter().map(|candidate| format!("would restart {candidate} for injector {}\n", candidate.cause()));
-    let lines = lines.chain(left.iter().map(|s| format!("left {}/{} in {}: {}: {}\n", s.kind, s.name, s.namespace, s.reason, s.message)));
+    let is_planned = |s: &Straggler| {
+        planned
+            .iter()
+            .any(|c| (&c.namespace, c.kind.name(), &c.name) == (&s.namespace, &*s.kind, &s.name))
+    };
+    let left: Vec<_> =
+        stragglers(&surveys, &args).filter(|straggler| !is_planned(straggler)).collect();
+    let lines = planned
+        .iter()
+        .map(|candidate| format!("would restart {candidate} for injector {}\n", candidate.cause()));
+    let lines = lines.chain(left.iter().map(|s| {
+        format!("left {}/{} in {}: {}: {}\n", s.kind, s.name, s.namespace, s.reason, s.message)
+    }));
     super::print(&lines.collect::<String>())?;
     Ok(if args.dry_run || left.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn stragglers<'a>(surveys: &'a BTreeMap<String, Survey>, args: &'a Args) -> impl Iterator<Item = &'a Straggler> {
+fn stragglers<'a>(
+    surveys: &'a BTreeMap<String, Survey>,
+    args: &'a Args,
+) -> impl Iterator<Item = &'a Straggler> {
     let tallies = surveys.values().flat_map(|survey| &survey.tallies);
-    tallies.filter(|(name, _)| args.injector.as_ref().is_none_or(|only| only == *name)).flat_map(|(_, tally)| &tally.stragglers)
+    tallies
+        .filter(|(name, _)| args.injector.as_ref().is_none_or(|only| only == *name))
+        .flat_map(|(_, tally)| &tally.stragglers)
 }
 
 /// Returns the last surveys.
-async fn roll(client: &Client, snapshot: &Snapshot, scope: &str, policy: &Policy, args: &Args) -> anyhow::Result<BTreeMap<String, Survey>> {
-    let (mut restarts, mut under_way, began) = (Restarts::default(), BTreeSet::new(), tokio::time::Instant::now());
+async fn roll(
+    client: &Client,
+    snapshot: &Snapshot,
+    scope: &str,
+    policy: &Policy,
+    args: &Args,
+) -> anyhow::Result<BTreeMap<String, Survey>> {
+    let (mut restarts, mut under_way, began) =
+        (Restarts::default(), BTreeSet::new(), tokio::time::Instant::now());
     loop {
         let surveys = snapshot.surveys(policy);
-        for (candidate, result) in restarts.run(client, surveys.values(), args.max_concurrent.into()).await {
+        for (candidate, result) in
+            restarts.run(client, surveys.values(), args.max_concurrent.into()).await
+        {
             result?;
             super::print(&format!("restarted {candidate}\n"))?;
         }
@@ -87,15 +113,24 @@ async fn roll(client: &Client, snapshot: &Snapshot, scope: &str, policy: &Policy
         let has_candidates = surveys.values().any(|survey| !survey.candidates.is_empty());
         let waits: BTreeSet<_> = active()
             .filter(|active| active.holds_slot || has_candidates)
-            .map(|a| format!("{} in {} to {}", a.workload, a.namespace, if a.holds_slot { "roll out" } else { "run the new graft for 30s" }))
+            .map(|a| {
+                format!(
+                    "{} in {} to {}",
+                    a.workload,
+                    a.namespace,
+                    if a.holds_slot { "roll out" } else { "run the new graft for 30s" }
+                )
+            })
             .collect();
         for wait in waits.difference(&under_way) {
             eprintln!("waiting for {wait}");
         }
         // An injector that was applied just before this command is not yet served.
         let settling = began.elapsed() < Duration::from_secs(30)
-            && (snapshot.injectors().iter().any(|injector| injector.condition(READY).is_none_or(|ready| ready.reason == PROPAGATING))
-                || stragglers(&surveys, args).any(|straggler| straggler.reason == Reason::InProgress.as_str()));
+            && (snapshot.injectors().iter().any(|injector| {
+                injector.condition(READY).is_none_or(|ready| ready.reason == PROPAGATING)
+            }) || stragglers(&surveys, args)
+                .any(|straggler| straggler.reason == Reason::InProgress.as_str()));
         if waits.is_empty() && !has_candidates && !settling && under_way.is_empty() {
             return Ok(surveys);
         }

@@ -78,7 +78,8 @@ fn at_least(text: &str, least: &str) -> anyhow::Result<Duration> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Libraries stay silent: they would repeat podgraft's errors, and may quote whole objects.
-    let logs = tracing_subscriber::registry().with(Targets::new().with_target("podgraft", args.log_level));
+    let logs =
+        tracing_subscriber::registry().with(Targets::new().with_target("podgraft", args.log_level));
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
     match args.log_format {
         LogFormat::Text => logs.with(lines).init(),
@@ -94,9 +95,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         allowed_images: args.allowed_images,
         ca_lifetime: args.ca_lifetime,
         leaf_lifetime: args.leaf_lifetime,
-        rollout: Policy { drivers: if args.no_rollout { Drivers::Forbidden } else { Drivers::Automatic }, timeout: args.rollout_timeout.try_into()? },
+        rollout: Policy {
+            drivers: if args.no_rollout { Drivers::Forbidden } else { Drivers::Automatic },
+            timeout: args.rollout_timeout.try_into()?,
+        },
         max_concurrent: args.rollout_max_concurrent,
     };
-    Box::pin(operator::run(client, settings, &Serving { port: args.port, health_port: args.health_port, grace: args.shutdown_grace })).await?;
+    Box::pin(operator::run(
+        client,
+        settings,
+        &Serving { port: args.port, health_port: args.health_port, grace: args.shutdown_grace },
+    ))
+    .await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -18,7 +18,8 @@ use crate::inject::namespace::Namespace;
 use crate::verdict::Verdict;
 
 /// The operator's, with the chart's defaults.
-pub const AUTOMATIC: Policy = Policy { drivers: Drivers::Automatic, timeout: SignedDuration::from_mins(10) };
+pub const AUTOMATIC: Policy =
+    Policy { drivers: Drivers::Automatic, timeout: SignedDuration::from_mins(10) };
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -31,9 +32,14 @@ pub struct Snapshot {
 impl Snapshot {
     pub async fn load(client: &Client, scope: &str) -> anyhow::Result<Self> {
         let snapshot = Self { scope: scope.to_owned(), ..Self::default() };
-        let (unreadable, inventory) = tokio::join!(snapshot.catalog.load(client, scope), snapshot.inventory.load(client, scope));
+        let (unreadable, inventory) = tokio::join!(
+            snapshot.catalog.load(client, scope),
+            snapshot.inventory.load(client, scope)
+        );
         let unreadable = match unreadable {
-            Err(error) if error.is_gone() => anyhow::bail!("podgraft is not installed in this cluster: it has no AgentInjector resource"),
+            Err(error) if error.is_gone() => anyhow::bail!(
+                "podgraft is not installed in this cluster: it has no AgentInjector resource"
+            ),
             other => other?,
         };
         inventory?;
@@ -41,7 +47,9 @@ impl Snapshot {
             eprintln!("warning: the answer may be incomplete: {error}");
         }
         if snapshot.catalog.registrations.is_synced() && snapshot.catalog.registration().is_none() {
-            eprintln!("warning: podgraft's webhook is not registered, so no pod is injected; run podgraft diagnose");
+            eprintln!(
+                "warning: podgraft's webhook is not registered, so no pod is injected; run podgraft diagnose"
+            );
         }
         Ok(snapshot)
     }
@@ -51,12 +59,24 @@ impl Snapshot {
     }
 
     pub fn with_setting<R>(&self, namespace: &str, using: impl FnOnce(&Setting) -> R) -> R {
-        let unread = || Arc::new(NamespaceState { namespace: Namespace::named(namespace), terminating: false, changed: None });
+        let unread = || {
+            Arc::new(NamespaceState {
+                namespace: Namespace::named(namespace),
+                terminating: false,
+                changed: None,
+            })
+        };
         let state = self.catalog.namespaces.get("", namespace).unwrap_or_else(unread);
         let injectors = self.catalog.reaching(namespace);
         // The operator's probe shows in `Ready`.
-        let fault = injectors.iter().find_map(|injector| Verdict::parse(&injector.condition(READY)?.reason));
-        let circumstances = Circumstances { registration: &self.catalog.registration().unwrap_or_default(), fault, now: Timestamp::now() };
+        let fault = injectors
+            .iter()
+            .find_map(|injector| Verdict::parse(&injector.condition(READY)?.reason));
+        let circumstances = Circumstances {
+            registration: &self.catalog.registration().unwrap_or_default(),
+            fault,
+            now: Timestamp::now(),
+        };
         self.inventory.with_setting(&state, &injectors, &circumstances, using)
     }
 
@@ -70,7 +90,8 @@ impl Snapshot {
 
     pub fn surveys(&self, policy: &Policy) -> BTreeMap<String, Survey> {
         let survey = |namespace: String| {
-            let survey = self.with_setting(&namespace, |setting| self.inventory.survey(setting, policy));
+            let survey =
+                self.with_setting(&namespace, |setting| self.inventory.survey(setting, policy));
             (namespace, survey)
         };
         self.namespaces().into_iter().map(survey).collect()
@@ -83,6 +104,10 @@ pub async fn scope_of(client: &Client, injector: &str) -> anyhow::Result<String>
     let catalog = Catalog::default();
     catalog.load(client, namespace).await?;
     let found = catalog.reaching(namespace).into_iter().find(|found| found.name == injector);
-    let missing = || anyhow::anyhow!("there is no ClusterAgentInjector {injector}, and no AgentInjector of that name in namespace {namespace}");
+    let missing = || {
+        anyhow::anyhow!(
+            "there is no ClusterAgentInjector {injector}, and no AgentInjector of that name in namespace {namespace}"
+        )
+    };
     Ok(found.ok_or_else(missing)?.namespace.clone())
 }

@@ -55,7 +55,9 @@ impl<K: Hash + Eq> Pauses<K> {
 
     /// Drops what has long not been tried, such as work on deleted objects.
     pub fn prune(&mut self) {
-        self.0.retain(|_, (until, backoff)| until.elapsed() < if backoff.failures == 0 { FIRST } else { Backoff::PATIENT });
+        self.0.retain(|_, (until, backoff)| {
+            until.elapsed() < if backoff.failures == 0 { FIRST } else { Backoff::PATIENT }
+        });
     }
 }
 

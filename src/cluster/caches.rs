@@ -14,7 +14,10 @@ use crate::api::keys;
 use crate::api::spec::Kind;
 use crate::assess::condition::{InForce, Setting};
 use crate::assess::restart::Policy;
-use crate::assess::state::{InjectorState, MountFailure, NamespaceState, PodState, Registration, WorkloadKind, WorkloadState};
+use crate::assess::state::{
+    InjectorState, MountFailure, NamespaceState, PodState, Registration, WorkloadKind,
+    WorkloadState,
+};
 use crate::assess::survey::Survey;
 use crate::verdict::Verdict;
 
@@ -43,9 +46,11 @@ impl Catalog {
     }
 
     pub async fn follow(&self, client: &Client, configuration: &str) -> Infallible {
-        let [cluster, namespaced] = Kind::ALL.map(|kind| Source::new(client, kind, "").follow(self.injectors(kind)));
+        let [cluster, namespaced] =
+            Kind::ALL.map(|kind| Source::new(client, kind, "").follow(self.injectors(kind)));
         let namespaces = Source::new(client, NAMESPACES, "").follow(&self.namespaces);
-        let registration = Source::new(client, MUTATING, "").named(configuration).follow(&self.registrations);
+        let registration =
+            Source::new(client, MUTATING, "").named(configuration).follow(&self.registrations);
         tokio::join!(cluster, namespaced, namespaces, registration).0
     }
 
@@ -56,8 +61,11 @@ impl Catalog {
         let (namespaced, cluster, namespaces, registration) = tokio::join!(
             Source::new(client, Kind::Namespaced, namespace).load(self.injectors(Kind::Namespaced)),
             Source::new(client, Kind::Cluster, "").load(self.injectors(Kind::Cluster)),
-            if namespace.is_empty() { namespaces } else { namespaces.named(namespace) }.load(&self.namespaces),
-            Source::new(client, MUTATING, "").labels(keys::MAIN_CONFIGURATION).load(&self.registrations),
+            if namespace.is_empty() { namespaces } else { namespaces.named(namespace) }
+                .load(&self.namespaces),
+            Source::new(client, MUTATING, "")
+                .labels(keys::MAIN_CONFIGURATION)
+                .load(&self.registrations),
         );
         namespaced?;
         let errors = [cluster, namespaces, registration].into_iter().filter_map(Result::err);
@@ -85,7 +93,9 @@ impl Inventory {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.pods.is_synced() && self.mount_failures.is_synced() && self.workloads.iter().all(Store::is_synced)
+        self.pods.is_synced()
+            && self.mount_failures.is_synced()
+            && self.workloads.iter().all(Store::is_synced)
     }
 
     pub fn report_to(&self, changes: &Arc<Changes>) {
@@ -99,20 +109,49 @@ impl Inventory {
     }
 
     pub async fn follow(&self, client: &Client, namespace: &str) -> Infallible {
-        let [a, b, c] = WorkloadKind::ALL.map(|kind| Source::new(client, kind, namespace).follow(self.workloads(kind)));
-        tokio::join!(a, b, c, Source::new(client, PODS, namespace).follow(&self.pods), Self::failed_mounts(client, namespace).follow(&self.mount_failures)).0
+        let [a, b, c] = WorkloadKind::ALL
+            .map(|kind| Source::new(client, kind, namespace).follow(self.workloads(kind)));
+        tokio::join!(
+            a,
+            b,
+            c,
+            Source::new(client, PODS, namespace).follow(&self.pods),
+            Self::failed_mounts(client, namespace).follow(&self.mount_failures)
+        )
+        .0
     }
 
     pub async fn load(&self, client: &Client, namespace: &str) -> Result<(), Error> {
-        let [a, b, c] = WorkloadKind::ALL.map(|kind| Source::new(client, kind, namespace).load(self.workloads(kind)));
-        tokio::try_join!(a, b, c, Source::new(client, PODS, namespace).load(&self.pods), Self::failed_mounts(client, namespace).load(&self.mount_failures)).map(drop)
+        let [a, b, c] = WorkloadKind::ALL
+            .map(|kind| Source::new(client, kind, namespace).load(self.workloads(kind)));
+        tokio::try_join!(
+            a,
+            b,
+            c,
+            Source::new(client, PODS, namespace).load(&self.pods),
+            Self::failed_mounts(client, namespace).load(&self.mount_failures)
+        )
+        .map(drop)
     }
 
     /// Lends the setting of one namespace, in which `injectors` reach.
-    pub fn with_setting<R>(&self, namespace: &NamespaceState, injectors: &[Arc<InjectorState>], circumstances: &Circumstances, using: impl FnOnce(&Setting) -> R) -> R {
+    pub fn with_setting<R>(
+        &self,
+        namespace: &NamespaceState,
+        injectors: &[Arc<InjectorState>],
+        circumstances: &Circumstances,
+        using: impl FnOnce(&Setting) -> R,
+    ) -> R {
         let Circumstances { registration, fault, now } = *circumstances;
         let failures = self.mount_failures.in_namespace(&namespace.namespace.name);
-        let mut setting = Setting { namespace, registration, fault, now, injectors: InForce::among(injectors), mount_failures: std::collections::HashMap::new() };
+        let mut setting = Setting {
+            namespace,
+            registration,
+            fault,
+            now,
+            injectors: InForce::among(injectors),
+            mount_failures: std::collections::HashMap::new(),
+        };
         for failure in &failures {
             setting.mount_failures.entry(&failure.pod_uid).or_default().push(&failure.message);
         }
@@ -121,6 +160,11 @@ impl Inventory {
 
     pub fn survey(&self, setting: &Setting, policy: &Policy) -> Survey {
         let namespace = setting.name();
-        Survey::of(setting, &self.pods.in_namespace(namespace), |kind, name| self.workloads(kind).get(namespace, name), policy)
+        Survey::of(
+            setting,
+            &self.pods.in_namespace(namespace),
+            |kind, name| self.workloads(kind).get(namespace, name),
+            policy,
+        )
     }
 }

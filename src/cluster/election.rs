@@ -28,7 +28,11 @@ pub struct Election {
 
 impl Election {
     pub fn new(client: &Client, namespace: &str, identity: &str) -> Self {
-        Self { leases: LEASES.within(client, namespace), identity: identity.to_owned(), seen: (Value::Null, Instant::now()) }
+        Self {
+            leases: LEASES.within(client, namespace),
+            identity: identity.to_owned(),
+            seen: (Value::Null, Instant::now()),
+        }
     }
 
     /// Returns once this replica leads.
@@ -37,7 +41,9 @@ impl Election {
         loop {
             match self.claim().await {
                 Ok(true) => return,
-                Err(error) if !error.is_stale() && !std::mem::replace(&mut quiet, true) => tracing::warn!("{error}"),
+                Err(error) if !error.is_stale() && !std::mem::replace(&mut quiet, true) => {
+                    tracing::warn!("{error}")
+                }
                 _ => {}
             }
             sleep(PERIOD / 2).await;
@@ -94,7 +100,11 @@ impl Election {
         let (exists, began) = (!lease.is_null(), Instant::now());
         lease["metadata"]["name"] = json!(NAME);
         lease["spec"] = json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": MicroTime(Timestamp::now())});
-        if exists { self.leases.clone().child(NAME).replace(&lease).await? } else { self.leases.create(&lease).await? };
+        if exists {
+            self.leases.clone().child(NAME).replace(&lease).await?
+        } else {
+            self.leases.create(&lease).await?
+        };
         self.seen = (lease, began);
         Ok(true)
     }

@@ -24,7 +24,8 @@ const fn resource(api_version: &'static str, plural: &'static str) -> Resource {
 
 pub const EVENTS: Resource = resource("v1", "events");
 pub const LEASES: Resource = resource("coordination.k8s.io/v1", "leases");
-pub const MUTATING: Resource = resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
+pub const MUTATING: Resource =
+    resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
 pub const NAMESPACES: Resource = resource("v1", "namespaces");
 pub const NODES: Resource = resource("v1", "nodes");
 pub const PODS: Resource = resource("v1", "pods");
@@ -60,10 +61,19 @@ pub struct Error {
 impl Error {
     pub fn new(action: String, error: &kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self { action, code: Some(status.code), message: status.message.clone() },
+            kube::Error::Api(status) => {
+                Self { action, code: Some(status.code), message: status.message.clone() }
+            }
             other => {
-                let causes = std::iter::successors(Some(other as &dyn std::error::Error), |error| error.source());
-                Self { action, code: None, message: causes.last().map(ToString::to_string).unwrap_or_default() }
+                let causes =
+                    std::iter::successors(Some(other as &dyn std::error::Error), |error| {
+                        error.source()
+                    });
+                Self {
+                    action,
+                    code: None,
+                    message: causes.last().map(ToString::to_string).unwrap_or_default(),
+                }
             }
         }
     }
@@ -90,7 +100,8 @@ impl Resource {
     pub fn within(self, client: &Client, namespace: &str) -> Target {
         let Self { api_version, plural } = self;
         let root = if api_version.contains('/') { "apis" } else { "api" };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+        let scope =
+            if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
         Target { client: client.clone(), path: format!("/{root}/{api_version}{scope}/{plural}") }
     }
 
@@ -104,19 +115,45 @@ impl Target {
         Self { path: format!("{}/{name}", self.path), ..self }
     }
 
-    async fn call(&self, method: Method, query: &str, content_type: &str, body: Option<&Value>) -> Result<String, Error> {
+    async fn call(
+        &self,
+        method: Method,
+        query: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<String, Error> {
         let action = format!("{} {}", method.as_str().to_lowercase(), self.path);
-        let request = Request::builder().method(method).uri(format!("{}?{query}", self.path)).header(header::CONTENT_TYPE, content_type);
-        let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());
-        let call = async { self.client.request_text(request.map_err(kube::Error::HttpError)?).await };
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}?{query}", self.path))
+            .header(header::CONTENT_TYPE, content_type);
+        let request =
+            request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());
+        let call =
+            async { self.client.request_text(request.map_err(kube::Error::HttpError)?).await };
         match tokio::time::timeout(DEADLINE, call).await {
             Ok(result) => result.map_err(|error| Error::new(action, &error)),
-            Err(_) => Err(Error { action, code: None, message: "the API server did not answer in time".to_owned() }),
+            Err(_) => Err(Error {
+                action,
+                code: None,
+                message: "the API server did not answer in time".to_owned(),
+            }),
         }
     }
 
-    async fn write(&self, method: Method, content_type: &str, body: &Value) -> Result<String, Error> {
-        self.call(method, &format!("fieldManager={}", keys::FIELD_MANAGER), content_type, Some(body)).await
+    async fn write(
+        &self,
+        method: Method,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<String, Error> {
+        self.call(
+            method,
+            &format!("fieldManager={}", keys::FIELD_MANAGER),
+            content_type,
+            Some(body),
+        )
+        .await
     }
 
     pub async fn get(&self) -> Result<String, Error> {
@@ -158,7 +195,13 @@ impl Target {
     /// Server-side apply, which unlike `create` can be limited to one name by RBAC. Without
     /// `force`, it fails where another manager has set a field otherwise.
     pub async fn apply(&self, object: &Value, manager: &str, force: bool) -> Result<String, Error> {
-        self.call(Method::PATCH, &format!("fieldManager={manager}&force={force}"), "application/apply-patch+yaml", Some(object)).await
+        self.call(
+            Method::PATCH,
+            &format!("fieldManager={manager}&force={force}"),
+            "application/apply-patch+yaml",
+            Some(object),
+        )
+        .await
     }
 
     pub async fn delete(&self) -> Result<String, Error> {

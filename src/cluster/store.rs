@@ -70,11 +70,26 @@ impl<T: Slim> Store<T> {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
-        self.read(|contents| contents.records.get(namespace).into_iter().flat_map(BTreeMap::values).map(|(record, _)| Arc::clone(record)).collect())
+        self.read(|contents| {
+            contents
+                .records
+                .get(namespace)
+                .into_iter()
+                .flat_map(BTreeMap::values)
+                .map(|(record, _)| Arc::clone(record))
+                .collect()
+        })
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.read(|contents| contents.records.values().flat_map(BTreeMap::values).map(|(record, _)| Arc::clone(record)).collect())
+        self.read(|contents| {
+            contents
+                .records
+                .values()
+                .flat_map(BTreeMap::values)
+                .map(|(record, _)| Arc::clone(record))
+                .collect()
+        })
     }
 
     /// Whether it has held a whole list.
@@ -91,7 +106,13 @@ impl<T: Slim> Store<T> {
     pub fn report_to(&self, changes: &Arc<Changes>) {
         self.readers.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(changes));
         let present: Vec<String> = self.read(|contents| {
-            contents.records.iter().flat_map(|(namespace, records)| records.keys().map(move |name| T::scope(namespace, name).to_owned())).collect()
+            contents
+                .records
+                .iter()
+                .flat_map(|(namespace, records)| {
+                    records.keys().map(move |name| T::scope(namespace, name).to_owned())
+                })
+                .collect()
         });
         changes.namespaces.lock().unwrap_or_else(PoisonError::into_inner).extend(present);
         changes.wake.notify_one();
@@ -100,7 +121,11 @@ impl<T: Slim> Store<T> {
     fn announce(&self, scope: Option<&str>) {
         self.readers.lock().unwrap_or_else(PoisonError::into_inner).retain(|reader| {
             let Some(reader) = reader.upgrade() else { return false };
-            reader.namespaces.lock().unwrap_or_else(PoisonError::into_inner).extend(scope.map(str::to_owned));
+            reader
+                .namespaces
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(scope.map(str::to_owned));
             reader.wake.notify_one();
             true
         });
@@ -127,7 +152,11 @@ impl<T: Slim> Store<T> {
 
     pub fn remove(&self, namespace: &str, name: &str) {
         self.write(|contents| {
-            if contents.records.get_mut(namespace).is_some_and(|records| records.remove(name).is_some() && records.is_empty()) {
+            if contents
+                .records
+                .get_mut(namespace)
+                .is_some_and(|records| records.remove(name).is_some() && records.is_empty())
+            {
                 contents.records.remove(namespace);
             }
         });
@@ -141,8 +170,12 @@ impl<T: Slim> Store<T> {
 
     pub(super) fn end_list(&self, version: u64) {
         let gone: Vec<_> = self.read(|contents| {
-            let all = contents.records.iter().flat_map(|(namespace, records)| records.iter().map(move |(name, (_, seen))| (namespace, name, *seen)));
-            all.filter(|(.., seen)| *seen != contents.list).map(|(namespace, name, _)| (namespace.clone(), name.clone())).collect()
+            let all = contents.records.iter().flat_map(|(namespace, records)| {
+                records.iter().map(move |(name, (_, seen))| (namespace, name, *seen))
+            });
+            all.filter(|(.., seen)| *seen != contents.list)
+                .map(|(namespace, name, _)| (namespace.clone(), name.clone()))
+                .collect()
         });
         for (namespace, name) in gone {
             self.remove(&namespace, &name);
@@ -166,7 +199,10 @@ mod tests {
     fn a_relist_reports_only_what_changed_or_went() {
         let (store, changes) = (Store::default(), Arc::new(Changes::default()));
         store.report_to(&changes);
-        for list in [&[("same", false), ("changed", false), ("gone", false)][..], &[("same", false), ("changed", true)]] {
+        for list in [
+            &[("same", false), ("changed", false), ("gone", false)][..],
+            &[("same", false), ("changed", true)],
+        ] {
             changes.take();
             store.begin_list();
             for &(namespace, has_old_kubelet) in list {

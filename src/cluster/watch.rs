@@ -33,7 +33,12 @@ pub struct Source {
 impl Source {
     /// `""` is every namespace, or none.
     pub fn new(client: &Client, resource: impl Into<Resource>, namespace: &str) -> Self {
-        Self { client: client.clone(), resource: resource.into(), namespace: namespace.to_owned(), config: watcher::Config::default().page_size(PAGE) }
+        Self {
+            client: client.clone(),
+            resource: resource.into(),
+            namespace: namespace.to_owned(),
+            config: watcher::Config::default().page_size(PAGE),
+        }
     }
 
     pub fn labels(self, selector: &str) -> Self {
@@ -48,14 +53,18 @@ impl Source {
         self.fields(&format!("metadata.name={name}"))
     }
 
-    fn events<T: Slim>(&self) -> impl futures::Stream<Item = Result<Event<Item<T>>, watcher::Error>> + use<T> {
+    fn events<T: Slim>(
+        &self,
+    ) -> impl futures::Stream<Item = Result<Event<Item<T>>, watcher::Error>> + use<T> {
         let path = self.resource.within(&self.client, &self.namespace).path;
         watcher::watcher(Api::all_with(self.client.clone(), &path), self.config.clone())
     }
 
     fn error(&self, error: watcher::Error) -> Error {
         let error = match error {
-            watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => error,
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error) => error,
             watcher::Error::WatchError(status) => kube::Error::Api(status),
             other => kube::Error::Service(other.into()),
         };
@@ -105,11 +114,18 @@ impl Source {
 /// `listed` is the highest resource version in the list so far.
 fn take<T: Slim>(store: &Store<T>, event: Event<Item<T>>, listed: &mut u64) {
     let keep = |item: Item<T>, present: bool| {
-        let (namespace, name) = (item.meta.namespace.unwrap_or_default(), item.meta.name.unwrap_or_default());
+        let (namespace, name) =
+            (item.meta.namespace.unwrap_or_default(), item.meta.name.unwrap_or_default());
         match item.record.filter(|_| present) {
             Some(Ok(record)) => store.put(&namespace, &name, record),
             Some(Err(error)) => {
-                tracing::warn!(namespace, name, "cannot decode the object: {:?} at column {}", error.classify(), error.column());
+                tracing::warn!(
+                    namespace,
+                    name,
+                    "cannot decode the object: {:?} at column {}",
+                    error.classify(),
+                    error.column()
+                );
                 store.remove(&namespace, &name);
             }
             None => store.remove(&namespace, &name),
@@ -158,8 +174,17 @@ impl<'de, T: Slim> Deserialize<'de> for Item<T> {
             metadata: Identity,
         }
         let json = <&RawValue>::deserialize(deserializer)?.get();
-        let Identity { name, namespace, resource_version } = serde_json::from_str::<Object>(json).map_err(serde::de::Error::custom)?.metadata;
-        Ok(Self { meta: Box::new(ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }), record: Some(T::decode(json)) })
+        let Identity { name, namespace, resource_version } =
+            serde_json::from_str::<Object>(json).map_err(serde::de::Error::custom)?.metadata;
+        Ok(Self {
+            meta: Box::new(ObjectMeta {
+                name,
+                namespace,
+                resource_version,
+                ..ObjectMeta::default()
+            }),
+            record: Some(T::decode(json)),
+        })
     }
 }
 

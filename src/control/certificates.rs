@@ -40,7 +40,8 @@ pub async fn run(replica: &Replica, served: &ArcSwapOption<CertifiedKey>) -> Inf
     secrets.report_to(&changes);
     replica.catalog.registrations.report_to(&changes);
     let keep = async {
-        let (mut keeper, mut backoff) = (Keeper { replica, served, serving: None, trusted_since: None }, Backoff::default());
+        let (mut keeper, mut backoff) =
+            (Keeper { replica, served, serving: None, trusted_since: None }, Backoff::default());
         loop {
             // Renewal goes by the wall clock, which a timer does not follow across a suspend.
             let _ = tokio::time::timeout(Duration::from_secs(1), changes.any()).await;
@@ -57,7 +58,9 @@ pub async fn run(replica: &Replica, served: &ArcSwapOption<CertifiedKey>) -> Inf
             }
         }
     };
-    let watch = Source::new(&replica.client, SECRETS, &replica.settings.namespace).named(SECRET).follow(&secrets);
+    let watch = Source::new(&replica.client, SECRETS, &replica.settings.namespace)
+        .named(SECRET)
+        .follow(&secrets);
     tokio::select! { never = watch => never, never = keep => never }
 }
 
@@ -75,8 +78,13 @@ fn keyring(secret: &StoredSecret) -> Option<Keyring> {
 
 /// The CAs that every entry trusts.
 fn trusted(registration: &Registration) -> Vec<Certificate> {
-    let bundles = registration.entries.iter().map(|entry| Certificate::bundle(&entry.client_config.ca_bundle.0));
-    bundles.reduce(|all, next| all.into_iter().filter(|ca| next.contains(ca)).collect()).unwrap_or_default()
+    let bundles = registration
+        .entries
+        .iter()
+        .map(|entry| Certificate::bundle(&entry.client_config.ca_bundle.0));
+    bundles
+        .reduce(|all, next| all.into_iter().filter(|ca| next.contains(ca)).collect())
+        .unwrap_or_default()
 }
 
 impl Keeper<'_> {
@@ -86,33 +94,70 @@ impl Keeper<'_> {
 
     async fn step(&mut self, secret: Option<&StoredSecret>) -> Result<(), Error> {
         let registration = self.replica.catalog.registration().ok_or(Error::NotRegistered)?;
-        let (stored, trusted, now) = (secret.and_then(keyring), trusted(&registration), Timestamp::now());
+        let (stored, trusted, now) =
+            (secret.and_then(keyring), trusted(&registration), Timestamp::now());
         // First, since it needs no API server.
         if let Some(stored) = &stored {
             self.serve(stored, &trusted, now)?;
         }
         let signer = stored.as_ref().map(|stored| stored.signer.certificate.id());
         let peers = self.replica.peers.all();
-        let all_moved = self.replica.peers.is_synced() && peers.iter().filter(|peer| peer.is_live(now)).all(|peer| Some(&peer.report.issuer) == signer.as_ref());
-        match (rotation::next(stored.as_ref(), &trusted, all_moved, self.replica.settings.ca_lifetime, now)?, stored) {
+        let all_moved = self.replica.peers.is_synced()
+            && peers
+                .iter()
+                .filter(|peer| peer.is_live(now))
+                .all(|peer| Some(&peer.report.issuer) == signer.as_ref());
+        match (
+            rotation::next(
+                stored.as_ref(),
+                &trusted,
+                all_moved,
+                self.replica.settings.ca_lifetime,
+                now,
+            )?,
+            stored,
+        ) {
             (Some(next), _) => self.store(&next, secret, &registration).await,
             (None, Some(stored)) => self.publish(&stored, &registration).await,
             (None, None) => Ok(()),
         }
     }
 
-    fn serve(&mut self, keyring: &Keyring, trusted: &[Certificate], now: Timestamp) -> Result<(), Error> {
+    fn serve(
+        &mut self,
+        keyring: &Keyring,
+        trusted: &[Certificate],
+        now: Timestamp,
+    ) -> Result<(), Error> {
         let Replica { settings, metrics, .. } = self.replica;
         let signer = &keyring.signer.certificate;
-        let since = self.trusted_since.take().filter(|(known, _)| known == signer).map_or(now, |(_, since)| since);
+        let since = self
+            .trusted_since
+            .take()
+            .filter(|(known, _)| known == signer)
+            .map_or(now, |(_, since)| since);
         self.trusted_since = trusted.contains(signer).then(|| (signer.clone(), since));
         let since = self.trusted_since.as_ref().map(|(_, since)| *since);
-        if rotation::should_issue(self.serving.as_ref(), signer, trusted, since, settings.leaf_lifetime, now) {
-            let leaf = keyring.signer.issue(&[format!("{NAME}.{}.svc", settings.namespace)], settings.leaf_lifetime, now)?;
+        if rotation::should_issue(
+            self.serving.as_ref(),
+            signer,
+            trusted,
+            since,
+            settings.leaf_lifetime,
+            now,
+        ) {
+            let leaf = keyring.signer.issue(
+                &[format!("{NAME}.{}.svc", settings.namespace)],
+                settings.leaf_lifetime,
+                now,
+            )?;
             self.served.store(Some(leaf.key));
             tracing::info!(ca = signer.id(), expires = %leaf.certificate.expires, "serving a new certificate");
             for (label, certificate) in [("leaf", &leaf.certificate), ("ca", signer)] {
-                metrics.certificate_expiry.get_or_create(&[("certificate", label)]).set(certificate.expires.as_second());
+                metrics
+                    .certificate_expiry
+                    .get_or_create(&[("certificate", label)])
+                    .set(certificate.expires.as_second());
             }
             self.serving = Some(Serving { leaf: leaf.certificate, issuer: signer.clone() });
             self.replica.issuer.send_replace(signer.id());
@@ -121,8 +166,17 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    async fn store(&self, keyring: &Keyring, current: Option<&StoredSecret>, registration: &Registration) -> Result<(), Error> {
-        let data: serde_json::Map<_, _> = keyring.data().into_iter().map(|(key, pem)| (key.to_owned(), json!(ByteString(pem.into_bytes())))).collect();
+    async fn store(
+        &self,
+        keyring: &Keyring,
+        current: Option<&StoredSecret>,
+        registration: &Registration,
+    ) -> Result<(), Error> {
+        let data: serde_json::Map<_, _> = keyring
+            .data()
+            .into_iter()
+            .map(|(key, pem)| (key.to_owned(), json!(ByteString(pem.into_bytes()))))
+            .collect();
         // Owned by the configuration, so that it goes with the release.
         let owner = json!({"apiVersion": MUTATING.api_version, "kind": "MutatingWebhookConfiguration", "name": NAME, "uid": registration.uid});
         let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET, "ownerReferences": [owner]}, "data": data});
@@ -131,7 +185,9 @@ impl Keeper<'_> {
             self.secret().merge_patch(&secret).await?;
         } else {
             // With a manager of its own for each try, the second of two racing creations conflicts.
-            self.secret().apply(&secret, &format!("podgraft-{}", keyring.signer.certificate.id()), false).await?;
+            self.secret()
+                .apply(&secret, &format!("podgraft-{}", keyring.signer.certificate.id()), false)
+                .await?;
         }
         tracing::info!(ca = keyring.signer.certificate.id(), "wrote the CA's Secret");
         Ok(())
@@ -139,7 +195,11 @@ impl Keeper<'_> {
 
     async fn publish(&self, keyring: &Keyring, registration: &Registration) -> Result<(), Error> {
         let bundle = ByteString(keyring.bundle().into_bytes());
-        let wrong = registration.entries.iter().enumerate().filter(|(_, entry)| entry.client_config.ca_bundle != bundle);
+        let wrong = registration
+            .entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.client_config.ca_bundle != bundle);
         let mut patch: Vec<_> = wrong.map(|(i, _)| json!({"op": "add", "path": format!("/webhooks/{i}/clientConfig/caBundle"), "value": bundle})).collect();
         if patch.is_empty() {
             return Ok(());

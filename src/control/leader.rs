@@ -64,7 +64,11 @@ struct Leader<'a> {
 }
 
 impl<'a> Leader<'a> {
-    fn new(replica: &'a Replica, inventory: &'a Inventory, replica_pods: &'a Store<PodState>) -> Self {
+    fn new(
+        replica: &'a Replica,
+        inventory: &'a Inventory,
+        replica_pods: &'a Store<PodState>,
+    ) -> Self {
         Self {
             replica,
             inventory,
@@ -81,7 +85,11 @@ impl<'a> Leader<'a> {
         }
     }
 
-    async fn run(mut self, mut reach: watch::Receiver<Reach>, mut rules: watch::Receiver<Option<Arc<Rules>>>) -> Infallible {
+    async fn run(
+        mut self,
+        mut reach: watch::Receiver<Reach>,
+        mut rules: watch::Receiver<Option<Arc<Rules>>>,
+    ) -> Infallible {
         let (catalog, wake) = (&self.replica.catalog, Arc::new(Notify::new()));
         let (injectors, objects) = (Changes::waking(&wake), Changes::waking(&wake));
         Kind::ALL.iter().for_each(|&kind| catalog.injectors(kind).report_to(&injectors));
@@ -90,7 +98,8 @@ impl<'a> Leader<'a> {
         let mut known_rules = None;
         loop {
             let began = Instant::now();
-            let (now_reach, now_rules) = (reach.borrow_and_update().clone(), rules.borrow_and_update().clone());
+            let (now_reach, now_rules) =
+                (reach.borrow_and_update().clone(), rules.borrow_and_update().clone());
             self.take_in(injectors.take(), objects.take(), now_reach);
             if known_rules != now_rules {
                 known_rules = now_rules;
@@ -101,7 +110,9 @@ impl<'a> Leader<'a> {
             let gap = LEAST_GAP.max(began.elapsed());
             let busy = self.write(known_rules.as_ref()).await;
             sleep(gap).await;
-            let change = async { tokio::select! { () = wake.notified() => {}, _ = reach.changed() => {}, _ = rules.changed() => {} } };
+            let change = async {
+                tokio::select! { () = wake.notified() => {}, _ = reach.changed() => {}, _ = rules.changed() => {} }
+            };
             let _ = timeout(if busy { WHILE_BUSY } else { WHILE_IDLE }, change).await;
         }
     }
@@ -109,34 +120,51 @@ impl<'a> Leader<'a> {
     fn queue_statuses_in(&mut self, namespaces: Vec<String>) {
         for namespace in namespaces {
             let injectors = self.injectors.get(&namespace).into_iter().flatten();
-            self.statuses.queue.extend(injectors.map(|injector| (namespace.clone(), injector.name.clone())));
+            self.statuses
+                .queue
+                .extend(injectors.map(|injector| (namespace.clone(), injector.name.clone())));
         }
     }
 
-    fn take_in(&mut self, changed_injectors: BTreeSet<String>, mut changed_objects: BTreeSet<String>, reach: Reach) {
+    fn take_in(
+        &mut self,
+        changed_injectors: BTreeSet<String>,
+        mut changed_objects: BTreeSet<String>,
+        reach: Reach,
+    ) {
         let catalog = &self.replica.catalog;
         let registration = catalog.registration();
-        let mut everywhere = self.reach.fault() != reach.fault() || self.registration != registration;
+        let mut everywhere =
+            self.reach.fault() != reach.fault() || self.registration != registration;
         let mut all_statuses = self.reach != reach;
         (self.reach, self.registration) = (reach, registration);
         for namespace in changed_injectors {
             let now = catalog.injectors(Kind::of_namespace(&namespace)).in_namespace(&namespace);
             let before = self.injectors.remove(&namespace).unwrap_or_default();
-            let changed = now.iter().filter(|state| !before.contains(state)).chain(before.iter().filter(|state| !now.contains(state)));
-            self.statuses.queue.extend(changed.map(|state| (namespace.clone(), state.name.clone())));
-            if now.len() != before.len() || now.iter().zip(&before).any(|(now, before)| !surveys_alike(now, before)) {
+            let changed = now
+                .iter()
+                .filter(|state| !before.contains(state))
+                .chain(before.iter().filter(|state| !now.contains(state)));
+            self.statuses
+                .queue
+                .extend(changed.map(|state| (namespace.clone(), state.name.clone())));
+            if now.len() != before.len()
+                || now.iter().zip(&before).any(|(now, before)| !surveys_alike(now, before))
+            {
                 everywhere |= namespace.is_empty();
                 self.stale.insert(namespace.clone());
             }
             // A cluster injector that comes or goes takes or frees a name.
-            all_statuses |= namespace.is_empty() && now.iter().map(|state| &state.name).ne(before.iter().map(|state| &state.name));
+            all_statuses |= namespace.is_empty()
+                && now.iter().map(|state| &state.name).ne(before.iter().map(|state| &state.name));
             if !now.is_empty() {
                 self.injectors.insert(namespace, now);
             }
         }
         self.stale.append(&mut changed_objects);
         if everywhere {
-            self.stale.extend(catalog.namespaces.all().iter().map(|state| state.namespace.name.clone()));
+            self.stale
+                .extend(catalog.namespaces.all().iter().map(|state| state.namespace.name.clone()));
         }
         if all_statuses {
             self.queue_statuses_in(self.injectors.keys().cloned().collect());
@@ -144,23 +172,39 @@ impl<'a> Leader<'a> {
     }
 
     async fn survey(&mut self) {
-        let Some(registration) = self.registration.clone().filter(|_| self.inventory.is_synced()) else { return };
+        let Some(registration) = self.registration.clone().filter(|_| self.inventory.is_synced())
+        else {
+            return;
+        };
         let now = Timestamp::now();
-        let woken = self.surveys.iter().filter(|(_, survey)| survey.wake.is_some_and(|wake| wake <= now));
+        let woken =
+            self.surveys.iter().filter(|(_, survey)| survey.wake.is_some_and(|wake| wake <= now));
         self.stale.extend(woken.map(|(namespace, _)| namespace.clone()));
-        let circumstances = Circumstances { registration: &registration, fault: self.reach.fault(), now };
+        let circumstances =
+            Circumstances { registration: &registration, fault: self.reach.fault(), now };
         for name in std::mem::take(&mut self.stale) {
             let before = self.surveys.remove(&name).unwrap_or_default().tallies;
             if let Some(namespace) = self.replica.catalog.namespaces.get("", &name) {
-                let reaching: Vec<_> = ["", &name].iter().filter_map(|scope| self.injectors.get(*scope)).flatten().cloned().collect();
+                let reaching: Vec<_> = ["", &name]
+                    .iter()
+                    .filter_map(|scope| self.injectors.get(*scope))
+                    .flatten()
+                    .cloned()
+                    .collect();
                 let policy = &self.replica.settings.rollout;
-                let survey = self.inventory.with_setting(&namespace, &reaching, &circumstances, |setting| self.inventory.survey(setting, policy));
+                let survey =
+                    self.inventory.with_setting(&namespace, &reaching, &circumstances, |setting| {
+                        self.inventory.survey(setting, policy)
+                    });
                 self.surveys.insert(name.clone(), survey);
             }
             let after = self.surveys.get(&name).map(|survey| &survey.tallies);
             for injector in before.keys().chain(after.into_iter().flat_map(BTreeMap::keys)) {
                 if before.get(injector) != after.and_then(|after| after.get(injector)) {
-                    self.statuses.queue.extend([(name.clone(), injector.clone()), (String::new(), injector.clone())]);
+                    self.statuses.queue.extend([
+                        (name.clone(), injector.clone()),
+                        (String::new(), injector.clone()),
+                    ]);
                 }
             }
             // The Lease is renewed on this thread.
@@ -175,10 +219,16 @@ impl<'a> Leader<'a> {
     fn served(&self, now: Timestamp) -> [u64; 2] {
         let (leases, pods) = (self.replica.peers.all(), self.replica_pods.all());
         let is_ready = |name: &str| pods.iter().any(|pod| pod.ready && *pod.name == *name);
-        let unreported = pods.iter().any(|pod| pod.ready && pod.life == Life::Active && leases.iter().all(|lease| lease.pod != *pod.name));
+        let unreported = pods.iter().any(|pod| {
+            pod.ready
+                && pod.life == Life::Active
+                && leases.iter().all(|lease| lease.pod != *pod.name)
+        });
         let serving = || leases.iter().filter(|lease| lease.is_live(now) || is_ready(&lease.pod));
         let known = self.replica_pods.is_synced() && !unreported;
-        [0, 1].map(|kind| serving().map(|lease| lease.report.injectors[kind]).min().filter(|_| known).unwrap_or(0))
+        [0, 1].map(|kind| {
+            serving().map(|lease| lease.report.injectors[kind]).min().filter(|_| known).unwrap_or(0)
+        })
     }
 
     /// Returns whether any work is left.
@@ -200,7 +250,9 @@ impl<'a> Leader<'a> {
         if surveyed {
             // Until the first probe is back, `Ready` is only the last leader's word.
             if self.reach != Reach::Unknown {
-                for (workload, result) in self.restarts.run(client, self.surveys.values(), settings.max_concurrent).await {
+                for (workload, result) in
+                    self.restarts.run(client, self.surveys.values(), settings.max_concurrent).await
+                {
                     match result {
                         Ok(()) => {
                             metrics.restarts.inc();
@@ -212,13 +264,22 @@ impl<'a> Leader<'a> {
             }
             self.pod_conditions.run(client, &self.surveys).await;
         }
-        let total = |count: &dyn Fn(&Survey) -> usize| self.surveys.values().map(count).sum::<usize>();
-        let queues = [("pods", total(&|survey| survey.writes.len())), ("injectors", self.statuses.queue.len()), ("restarts", total(&|survey| survey.candidates.len()))];
+        let total =
+            |count: &dyn Fn(&Survey) -> usize| self.surveys.values().map(count).sum::<usize>();
+        let queues = [
+            ("pods", total(&|survey| survey.writes.len())),
+            ("injectors", self.statuses.queue.len()),
+            ("restarts", total(&|survey| survey.candidates.len())),
+        ];
         for (queue, depth) in queues {
-            metrics.queue_depth.get_or_create(&[("queue", queue)]).set(depth.try_into().unwrap_or(i64::MAX));
+            metrics
+                .queue_depth
+                .get_or_create(&[("queue", queue)])
+                .set(depth.try_into().unwrap_or(i64::MAX));
         }
         for reason in Reason::ALL {
-            let pods = self.surveys.values().map(|survey| i64::from(survey.totals.get(reason))).sum();
+            let pods =
+                self.surveys.values().map(|survey| i64::from(survey.totals.get(reason))).sum();
             metrics.pods.get_or_create(&[("reason", reason.as_str())]).set(pods);
         }
         queues.iter().any(|&(_, depth)| depth > 0)
@@ -227,6 +288,11 @@ impl<'a> Leader<'a> {
 
 /// Whether pods and workloads stand alike under both versions of an injector. Its counts do not matter.
 fn surveys_alike(a: &InjectorState, b: &InjectorState) -> bool {
-    let gates = |state: &InjectorState| [ACCEPTED, READY].map(|type_| state.condition(type_).map(|c| c.reason.clone()));
-    a.serves_as(b) && a.retry == b.retry && a.status.worked == b.status.worked && gates(a) == gates(b)
+    let gates = |state: &InjectorState| {
+        [ACCEPTED, READY].map(|type_| state.condition(type_).map(|c| c.reason.clone()))
+    };
+    a.serves_as(b)
+        && a.retry == b.retry
+        && a.status.worked == b.status.worked
+        && gates(a) == gates(b)
 }

@@ -48,16 +48,30 @@ impl PodConditions {
         let allowance = usize::try_from(earned).unwrap_or(BURST).min(BURST);
         let mut due = Vec::new();
         for (namespace, survey) in surveys {
-            let writes = survey.writes.iter().filter(|(pod, wanted)| !self.pauses.holds(&attempt(pod, wanted.as_ref())));
-            due.extend(writes.take(allowance).enumerate().map(|(turn, (pod, wanted))| (turn, namespace, pod, wanted.as_ref())));
+            let writes = survey
+                .writes
+                .iter()
+                .filter(|(pod, wanted)| !self.pauses.holds(&attempt(pod, wanted.as_ref())));
+            due.extend(
+                writes
+                    .take(allowance)
+                    .enumerate()
+                    .map(|(turn, (pod, wanted))| (turn, namespace, pod, wanted.as_ref())),
+            );
         }
-        due.sort_by_key(|&(turn, _, _, wanted)| (wanted.is_none_or(|wanted| wanted.reason == Reason::Complete), turn));
+        due.sort_by_key(|&(turn, _, _, wanted)| {
+            (wanted.is_none_or(|wanted| wanted.reason == Reason::Complete), turn)
+        });
         due.truncate(allowance);
         if !due.is_empty() {
             self.last_burst = Instant::now();
         }
-        let work = due.into_iter().map(|(_, namespace, pod, wanted)| async move { (attempt(pod, wanted), write(client, namespace, pod, wanted).await) });
-        for (attempt, result) in futures::stream::iter(work).buffer_unordered(PARALLEL).collect::<Vec<_>>().await {
+        let work = due.into_iter().map(|(_, namespace, pod, wanted)| async move {
+            (attempt(pod, wanted), write(client, namespace, pod, wanted).await)
+        });
+        for (attempt, result) in
+            futures::stream::iter(work).buffer_unordered(PARALLEL).collect::<Vec<_>>().await
+        {
             match result {
                 // A new pod of the same name has another UID, which the API server refuses to change.
                 Err(error) if !error.is_stale() && !error.message.contains("metadata.uid") => {
@@ -70,21 +84,30 @@ impl PodConditions {
     }
 }
 
-async fn write(client: &Client, namespace: &str, pod: &PodState, wanted: Option<&PodCondition>) -> Result<(), Error> {
+async fn write(
+    client: &Client,
+    namespace: &str,
+    pod: &PodState,
+    wanted: Option<&PodCondition>,
+) -> Result<(), Error> {
     let before = pod.condition.and_then(|written| written.reason);
     let mut condition = json!({"type": keys::CONVERGED, "$patch": "delete"});
     if let Some(PodCondition { reason, message }) = wanted {
         let holds = *reason == Reason::Complete;
         condition = json!({"type": keys::CONVERGED, "status": if holds { "True" } else { "False" }, "reason": reason.as_str(), "message": message});
         if before.is_none_or(|before| (before == Reason::Complete) != holds) {
-            condition["lastTransitionTime"] = json!(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
+            condition["lastTransitionTime"] =
+                json!(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
         }
     }
     let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
     PODS.named(client, namespace, &pod.name).child("status").strategic_patch(&patch).await?;
     // Pending pods come by the thousand with each new injector, and are no one's fault.
-    if let Some(wanted) = wanted.filter(|wanted| wanted.reason <= Reason::Missed && before != Some(wanted.reason)) {
-        let about = About { api_version: "v1", kind: "Pod", namespace, name: &pod.name, uid: &pod.uid };
+    if let Some(wanted) =
+        wanted.filter(|wanted| wanted.reason <= Reason::Missed && before != Some(wanted.reason))
+    {
+        let about =
+            About { api_version: "v1", kind: "Pod", namespace, name: &pod.name, uid: &pod.uid };
         events::record(client, about, true, wanted.reason.as_str(), &wanted.message).await;
     }
     Ok(())

@@ -27,7 +27,8 @@ fn lease(replica: &Replica) -> Target {
 }
 
 pub async fn run(replica: &Replica) -> Infallible {
-    let peers = Source::new(&replica.client, LEASES, &replica.settings.namespace).labels(keys::REPLICA);
+    let peers =
+        Source::new(&replica.client, LEASES, &replica.settings.namespace).labels(keys::REPLICA);
     tokio::join!(peers.follow(&replica.peers), report(replica)).0
 }
 
@@ -43,7 +44,10 @@ async fn report(replica: &Replica) -> Infallible {
             lifecycle.clear(Blocker::Namespaces);
         }
         let synced = Kind::ALL.iter().all(|&kind| catalog.injectors(kind).is_synced());
-        let report = Report { injectors: Kind::ALL.map(|kind| catalog.injectors(kind).version()), issuer: issuer.borrow_and_update().clone() };
+        let report = Report {
+            injectors: Kind::ALL.map(|kind| catalog.injectors(kind).version()),
+            issuer: issuer.borrow_and_update().clone(),
+        };
         if !synced {
             due = Instant::now() + HEARTBEAT;
         } else if published.as_ref() != Some(&report) || due <= Instant::now() {
@@ -54,7 +58,8 @@ async fn report(replica: &Replica) -> Infallible {
                 continue;
             }
             lifecycle.clear(Blocker::Report);
-            (published, due, backoff) = (Some(report), Instant::now() + HEARTBEAT, Backoff::default());
+            (published, due, backoff) =
+                (Some(report), Instant::now() + HEARTBEAT, Backoff::default());
             sleep(LEAST_GAP).await;
         }
         tokio::select! {
@@ -67,7 +72,12 @@ async fn report(replica: &Replica) -> Infallible {
 
 async fn publish(replica: &Replica, report: &Report) -> Result<String, Error> {
     let pod = &replica.settings.pod_name;
-    let owners: Vec<_> = replica.settings.pod_uid.iter().map(|uid| json!({"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": uid})).collect();
+    let owners: Vec<_> = replica
+        .settings
+        .pod_uid
+        .iter()
+        .map(|uid| json!({"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": uid}))
+        .collect();
     let object = json!({
         "apiVersion": LEASES.api_version,
         "kind": "Lease",

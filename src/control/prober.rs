@@ -20,7 +20,10 @@ const WHILE_UNSETTLED: Duration = Duration::from_millis(200);
 pub async fn run(replica: &Replica, reach: &watch::Sender<Reach>) -> Infallible {
     let mut history = History::default();
     loop {
-        let entry_timeout = replica.catalog.registration().and_then(|found| Some(found.entry(keys::PROBE_ENTRY)?.timeout_seconds));
+        let entry_timeout = replica
+            .catalog
+            .registration()
+            .and_then(|found| Some(found.entry(keys::PROBE_ENTRY)?.timeout_seconds));
         let deadline = Duration::from_secs(entry_timeout.unwrap_or(5) + 5);
         let mut pause = None;
         match probe::send(&replica.client, &replica.settings.namespace, deadline).await {
@@ -39,7 +42,12 @@ pub async fn run(replica: &Replica, reach: &watch::Sender<Reach>) -> Infallible 
             announce(replica, &previous, &history.reach).await;
         }
         let usual = if history.reach.fault().is_some() { WHILE_BROKEN } else { PERIOD };
-        tokio::time::sleep(pause.unwrap_or(if history.is_unsettled() { WHILE_UNSETTLED } else { usual })).await;
+        tokio::time::sleep(pause.unwrap_or(if history.is_unsettled() {
+            WHILE_UNSETTLED
+        } else {
+            usual
+        }))
+        .await;
     }
 }
 
@@ -48,15 +56,27 @@ async fn announce(replica: &Replica, previous: &Reach, reach: &Reach) {
     replica.metrics.probe_verdict.clear();
     replica.metrics.probe_verdict.get_or_create(&[("verdict", verdict)]).set(1);
     let message = if let Reach::Broken { evidence, .. } = reach {
-        tracing::warn!(verdict, evidence, "the API server cannot call the webhook; run podgraft diagnose");
-        format!("The API server cannot call the webhook. Run podgraft diagnose. Its error: {evidence}")
+        tracing::warn!(
+            verdict,
+            evidence,
+            "the API server cannot call the webhook; run podgraft diagnose"
+        );
+        format!(
+            "The API server cannot call the webhook. Run podgraft diagnose. Its error: {evidence}"
+        )
     } else {
         tracing::info!(verdict, "the API server reaches the webhook");
         "The API server reaches the webhook again.".to_owned()
     };
     let is_news = reach.fault().is_some() || previous.fault().is_some();
     if let Some(registration) = replica.catalog.registration().filter(|_| is_news) {
-        let about = About { api_version: MUTATING.api_version, kind: "MutatingWebhookConfiguration", namespace: "", name: NAME, uid: &registration.uid };
+        let about = About {
+            api_version: MUTATING.api_version,
+            kind: "MutatingWebhookConfiguration",
+            namespace: "",
+            name: NAME,
+            uid: &registration.uid,
+        };
         events::record(&replica.client, about, reach.fault().is_some(), verdict, &message).await;
     }
 }

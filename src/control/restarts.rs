@@ -37,17 +37,33 @@ impl Restarts {
     ) -> Vec<(&'a Candidate, Result<(), Error>)> {
         self.pauses.prune();
         let candidates = || surveys.clone().flat_map(|survey| &survey.candidates);
-        self.unseen.retain(|uid, (before, _)| candidates().any(|now| now.state.uid == *uid && now.state.generation == before.generation));
-        let waiting = candidates().filter(|candidate| !self.unseen.contains_key(&candidate.state.uid) && !self.pauses.holds(&candidate.state.uid));
+        self.unseen.retain(|uid, (before, _)| {
+            candidates()
+                .any(|now| now.state.uid == *uid && now.state.generation == before.generation)
+        });
+        let waiting = candidates().filter(|candidate| {
+            !self.unseen.contains_key(&candidate.state.uid)
+                && !self.pauses.holds(&candidate.state.uid)
+        });
         let unseen: Vec<_> = self.unseen.values().map(|(_, active)| active.clone()).collect();
-        let active: Vec<_> = surveys.clone().flat_map(|survey| survey.active.iter()).map(|active| active as &Active).chain(&unseen).collect();
+        let active: Vec<_> = surveys
+            .clone()
+            .flat_map(|survey| survey.active.iter())
+            .map(|active| active as &Active)
+            .chain(&unseen)
+            .collect();
         let mut tried = Vec::new();
         for candidate in schedule::next(waiting.collect(), &active, max_concurrent) {
             let uid = candidate.state.uid.clone();
             match restart(client, candidate).await {
                 Ok(true) => {
                     let workload = Owner::new(candidate.kind.name(), &candidate.name);
-                    let active = Active { namespace: candidate.namespace.clone(), workload, holds_slot: true, unproven: candidate.unproven.clone() };
+                    let active = Active {
+                        namespace: candidate.namespace.clone(),
+                        workload,
+                        holds_slot: true,
+                        unproven: candidate.unproven.clone(),
+                    };
                     self.unseen.insert(uid, (Arc::clone(&candidate.state), active));
                     tried.push((candidate, Ok(())));
                 }
@@ -78,7 +94,15 @@ async fn restart(client: &Client, candidate: &Candidate) -> Result<bool, Error> 
         "spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: record.at}}}},
     });
     workload.merge_patch(&patch).await?;
-    let about = About { api_version: "apps/v1", kind: kind.name(), namespace, name, uid: &state.uid };
-    events::record(client, about, false, "Restarted", &format!("podgraft restarted it for injector {}.", candidate.cause())).await;
+    let about =
+        About { api_version: "apps/v1", kind: kind.name(), namespace, name, uid: &state.uid };
+    events::record(
+        client,
+        about,
+        false,
+        "Restarted",
+        &format!("podgraft restarted it for injector {}.", candidate.cause()),
+    )
+    .await;
     Ok(true)
 }

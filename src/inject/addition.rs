@@ -35,10 +35,21 @@ pub struct ContainerAddition {
 }
 
 impl<'a> Addition<'a> {
-    pub fn plan(injector: &'a Injector, chosen: &[usize], pod: &Pod, draft: &Draft) -> serde_json::Result<Self> {
+    pub fn plan(
+        injector: &'a Injector,
+        chosen: &[usize],
+        pod: &Pod,
+        draft: &Draft,
+    ) -> serde_json::Result<Self> {
         let spec = &injector.spec;
         let layout = spec.agent.as_ref().and_then(|agent| Layout::of(&injector.name, agent));
-        let mut addition = Self { injector, layout, init_containers: Vec::new(), volumes: Vec::new(), containers: Vec::new() };
+        let mut addition = Self {
+            injector,
+            layout,
+            init_containers: Vec::new(),
+            volumes: Vec::new(),
+            containers: Vec::new(),
+        };
         match &spec.agent {
             Some(agent) => addition.plan_agent(agent, chosen, pod, draft)?,
             None => addition.containers.extend(chosen.iter().map(|&index| ContainerAddition {
@@ -62,7 +73,8 @@ impl<'a> Addition<'a> {
     }
 
     pub fn all_mounts(&self) -> impl Iterator<Item = &Value> {
-        let init = self.init_containers.iter().flat_map(|container| items(&container["volumeMounts"]));
+        let init =
+            self.init_containers.iter().flat_map(|container| items(&container["volumeMounts"]));
         self.containers.iter().flat_map(|container| &container.mounts).chain(init)
     }
 
@@ -74,16 +86,25 @@ impl<'a> Addition<'a> {
     /// The mounts behind the directories that a container has been told of.
     fn own_mounts(&self, agent_dir: bool, scratch_dir: bool) -> Vec<Value> {
         let injector = &self.injector.name;
-        let agent = agent_dir.then(|| read_only_mount(&names::agent(injector), &names::agent_mount(injector)));
-        let scratch = scratch_dir.then(|| mount(&names::scratch(injector), &names::scratch_mount(injector)));
+        let agent = agent_dir
+            .then(|| read_only_mount(&names::agent(injector), &names::agent_mount(injector)));
+        let scratch =
+            scratch_dir.then(|| mount(&names::scratch(injector), &names::scratch_mount(injector)));
         agent.into_iter().chain(scratch).collect()
     }
 
-    fn plan_agent(&mut self, agent: &Agent, chosen: &[usize], pod: &Pod, draft: &Draft) -> serde_json::Result<()> {
+    fn plan_agent(
+        &mut self,
+        agent: &Agent,
+        chosen: &[usize],
+        pod: &Pod,
+        draft: &Draft,
+    ) -> serde_json::Result<()> {
         let courier = Courier::new(pod, &self.injector.name, agent, chosen)?;
         let mut captures = Vec::new();
         for &index in chosen {
-            let (mut container, sources, joins) = self.configure(agent, index, pod, &draft.containers[index]);
+            let (mut container, sources, joins) =
+                self.configure(agent, index, pod, &draft.containers[index]);
             if !joins.is_empty() {
                 let capture = courier.capture(index, &container.env, &sources, &joins)?;
                 // This graft's file carries on what an earlier graft's held.
@@ -109,7 +130,13 @@ impl<'a> Addition<'a> {
     }
 
     /// Also returns all the container's `envFrom` sources, and the joins that need an env file.
-    fn configure(&self, agent: &Agent, index: usize, pod: &Pod, own: &ContainerDraft) -> (ContainerAddition, Vec<Value>, Vec<Join>) {
+    fn configure(
+        &self,
+        agent: &Agent,
+        index: usize,
+        pod: &Pod,
+        own: &ContainerDraft,
+    ) -> (ContainerAddition, Vec<Value>, Vec<Join>) {
         let container = &pod.view.spec.containers[index].name;
         let mut variables = self.variables(pod, container);
         let values: Vec<_> = agent.env.iter().map(|entry| variables.expand(&entry.value)).collect();
@@ -117,13 +144,16 @@ impl<'a> Addition<'a> {
         let sources: Vec<_> = agent.env_from.iter().chain(&own.env_from).cloned().collect();
 
         let mut env = own.env.clone();
-        let env_file = self.injector.keeps_image_env.then(|| names::capture(&self.injector.name, container));
+        let env_file =
+            self.injector.keeps_image_env.then(|| names::capture(&self.injector.name, container));
         let mut editor = Editor::new(&mut env, env_file.as_deref());
         for definition in variables.definitions() {
             editor.default(definition, &[]);
         }
         for (entry, value) in agent.env.iter().zip(values) {
-            let join = |side, value| Join::new(&entry.name, side, entry.separator.as_deref().unwrap_or(" "), value);
+            let join = |side, value| {
+                Join::new(&entry.name, side, entry.separator.as_deref().unwrap_or(" "), value)
+            };
             let whole = |value| match &entry.value_from {
                 Some(source) => EnvVar::sourced(&entry.name, source.clone()),
                 None => EnvVar::literal(&entry.name, value),
@@ -135,13 +165,19 @@ impl<'a> Addition<'a> {
                 Mode::Prepend => editor.join(join(Side::Prepend, value), &sources),
             }
         }
-        for join in self.layout.iter().flat_map(|layout| runtime::activation(agent, layout, &options)) {
+        for join in
+            self.layout.iter().flat_map(|layout| runtime::activation(agent, layout, &options))
+        {
             editor.join(join, &sources);
         }
         let Editor { steps, captured, .. } = editor;
         let mut mounts = self.own_mounts(self.layout.is_some(), variables.uses_scratch_dir);
         mounts.extend(agent.volume_mounts.iter().cloned());
-        (ContainerAddition { index, mounts, env, steps, env_from: agent.env_from.clone() }, sources, captured)
+        (
+            ContainerAddition { index, mounts, env, steps, env_from: agent.env_from.clone() },
+            sources,
+            captured,
+        )
     }
 
     fn sidecar(&self, written: &Value, pod: &Pod) -> serde_json::Result<Value> {
@@ -152,12 +188,14 @@ impl<'a> Addition<'a> {
             for value in env.iter_mut().filter_map(|entry| entry.get_mut("value")) {
                 *value = json!(variables.expand(value.as_str().unwrap_or_default()));
             }
-            let definitions: serde_json::Result<Vec<_>> = variables.definitions().map(serde_json::to_value).collect();
+            let definitions: serde_json::Result<Vec<_>> =
+                variables.definitions().map(serde_json::to_value).collect();
             env.splice(..0, definitions?);
         }
         let mounts = self.own_mounts(variables.uses_agent_dir, variables.uses_scratch_dir);
         if !mounts.is_empty() {
-            sidecar["volumeMounts"] = items(&written["volumeMounts"]).iter().cloned().chain(mounts).collect();
+            sidecar["volumeMounts"] =
+                items(&written["volumeMounts"]).iter().cloned().chain(mounts).collect();
         }
         Ok(sidecar)
     }
@@ -166,11 +204,17 @@ impl<'a> Addition<'a> {
     pub fn apply(self, draft: &mut Draft) {
         let (injector, layout) = (self.injector, self.layout);
         let (spec, agent) = (&injector.spec, injector.spec.agent.as_ref());
-        let empty_dirs: Vec<_> =
-            self.volumes.iter().filter(|volume| volume["emptyDir"].is_object()).map(|volume| name(volume).to_owned()).collect();
-        let pull_secrets = agent.iter().flat_map(|agent| agent.image_pull_secrets.clone()).collect();
+        let empty_dirs: Vec<_> = self
+            .volumes
+            .iter()
+            .filter(|volume| volume["emptyDir"].is_object())
+            .map(|volume| name(volume).to_owned())
+            .collect();
+        let pull_secrets =
+            agent.iter().flat_map(|agent| agent.image_pull_secrets.clone()).collect();
         let add_absent = |to: &mut BTreeMap<_, _>, added: &BTreeMap<String, String>| {
-            let absent: Vec<_> = added.keys().filter(|key| !to.contains_key(*key)).cloned().collect();
+            let absent: Vec<_> =
+                added.keys().filter(|key| !to.contains_key(*key)).cloned().collect();
             to.extend(absent.iter().map(|key| (key.clone(), added[key].clone())));
             absent
         };
@@ -200,8 +244,19 @@ impl<'a> Addition<'a> {
             container.grafted_sources += added.env_from.len();
             container.env_from.splice(..0, added.env_from);
             container.env = added.env;
-            container.env.push(Marker { injector: injector.name.clone(), fingerprint: injector.fingerprint.clone(), record }.to_env());
-            container.agents.extend(agent.zip(layout.as_ref()).map(|(agent, layout)| (agent.runtime, layout.entry.clone())));
+            container.env.push(
+                Marker {
+                    injector: injector.name.clone(),
+                    fingerprint: injector.fingerprint.clone(),
+                    record,
+                }
+                .to_env(),
+            );
+            container.agents.extend(
+                agent
+                    .zip(layout.as_ref())
+                    .map(|(agent, layout)| (agent.runtime, layout.entry.clone())),
+            );
         }
     }
 }

@@ -27,11 +27,17 @@ pub fn is_recent(minor: Option<u32>) -> bool {
 impl Capabilities {
     pub fn support(&self, spec: &Spec) -> Result<(), Problem> {
         if let (Some(true), Some(why)) = (spec.preserve_image_env(), &self.no_env_files) {
-            return Err(Problem::new("spec.agent.preserveImageEnv", format!("cannot be true: {why}")));
+            return Err(Problem::new(
+                "spec.agent.preserveImageEnv",
+                format!("cannot be true: {why}"),
+            ));
         }
-        let mounts_image = spec.agent.as_ref().is_some_and(|agent| agent.delivery == Delivery::ImageVolume);
+        let mounts_image =
+            spec.agent.as_ref().is_some_and(|agent| agent.delivery == Delivery::ImageVolume);
         match &self.no_image_volumes {
-            Some(why) if mounts_image => Err(Problem::new("spec.agent.delivery", format!("cannot be ImageVolume: {why}"))),
+            Some(why) if mounts_image => {
+                Err(Problem::new("spec.agent.delivery", format!("cannot be ImageVolume: {why}")))
+            }
             _ => Ok(()),
         }
     }

@@ -20,13 +20,23 @@ pub fn find(addition: &Addition, pod: &Pod, draft: &Draft) -> serde_json::Result
     if let Some(clash) = in_containers(addition, pod, draft)? {
         return Ok(Some(clash));
     }
-    let is_new = |item: &&Value| draft.init_containers.iter().all(|present| name(present) != name(item));
+    let is_new =
+        |item: &&Value| draft.init_containers.iter().all(|present| name(present) != name(item));
     let containers: Vec<_> = addition.init_containers.iter().filter(is_new).cloned().collect();
     let budget = pod.view.spec.resources.read()?;
     Ok(names_in_use(addition, pod, draft)
         .or_else(|| missing_volume(addition, draft))
-        .or_else(|| pod_security::objection(pod.site.namespace, &pod.security_context, &containers, &addition.volumes))
-        .or_else(|| resources::objection(&budget, &pod.resources, &draft.init_containers, &containers)))
+        .or_else(|| {
+            pod_security::objection(
+                pod.site.namespace,
+                &pod.security_context,
+                &containers,
+                &addition.volumes,
+            )
+        })
+        .or_else(|| {
+            resources::objection(&budget, &pod.resources, &draft.init_containers, &containers)
+        }))
 }
 
 fn is_for_windows(pod: &Pod) -> serde_json::Result<bool> {
@@ -38,10 +48,13 @@ fn is_for_windows(pod: &Pod) -> serde_json::Result<bool> {
         return Ok(false);
     }
     let (selector, affinity): (Value, Value) = (spec.node_selector.read()?, spec.affinity.read()?);
-    let terms = items(&affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]);
+    let terms = items(
+        &affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"],
+    );
     let rules_out_linux = |rule: &Value| {
         let lists_linux = items(&rule["values"]).iter().any(|os| os == "linux");
-        OS_LABELS.contains(&text(rule, "key")) && rule["operator"] == if lists_linux { "NotIn" } else { "In" }
+        OS_LABELS.contains(&text(rule, "key"))
+            && rule["operator"] == if lists_linux { "NotIn" } else { "In" }
     };
     Ok(OS_LABELS.iter().any(|label| selector[label] == "windows")
         || terms.iter().flat_map(|term| items(&term["matchExpressions"])).any(rules_out_linux))
@@ -56,23 +69,37 @@ fn names_in_use(addition: &Addition, pod: &Pod, draft: &Draft) -> Option<String>
         list.iter().any(|present| name(present) == name(item) && !same(present, item))
     };
     // Under a reserved name, the same command is ours, whatever others have made of the rest.
-    let same_container = |a: &Value, b: &Value| if name(a).starts_with(NAME_PREFIX) { a["command"] == b["command"] } else { same(a, b) };
+    let same_container = |a: &Value, b: &Value| {
+        if name(a).starts_with(NAME_PREFIX) { a["command"] == b["command"] } else { same(a, b) }
+    };
     let container = addition.init_containers.iter().find(|added| {
-        pod.view.spec.containers.iter().any(|own| own.name == name(added)) || differs(&draft.init_containers, added, &same_container)
+        pod.view.spec.containers.iter().any(|own| own.name == name(added))
+            || differs(&draft.init_containers, added, &same_container)
     });
     let volume = || addition.volumes.iter().find(|added| differs(&draft.volumes, added, &same));
-    let (kind, item) = container.map(|item| ("container", item)).or_else(|| Some(("volume", volume()?)))?;
+    let (kind, item) =
+        container.map(|item| ("container", item)).or_else(|| Some(("volume", volume()?)))?;
     Some(format!("the pod has another {kind} named {}; rename one of them", item["name"]))
 }
 
 fn missing_volume(addition: &Addition, draft: &Draft) -> Option<String> {
-    let exists = |wanted: &Value| addition.volumes.iter().chain(&draft.volumes).any(|volume| name(volume) == name(wanted));
-    let devices = addition.init_containers.iter().flat_map(|container| items(&container["volumeDevices"]));
+    let exists = |wanted: &Value| {
+        addition.volumes.iter().chain(&draft.volumes).any(|volume| name(volume) == name(wanted))
+    };
+    let devices =
+        addition.init_containers.iter().flat_map(|container| items(&container["volumeDevices"]));
     let missing = addition.all_mounts().chain(devices).find(|mount| !exists(mount))?;
-    Some(format!("it mounts the volume {}, which the pod lacks; add that to the pod or to the injector's volumes", missing["name"]))
+    Some(format!(
+        "it mounts the volume {}, which the pod lacks; add that to the pod or to the injector's volumes",
+        missing["name"]
+    ))
 }
 
-fn in_containers(addition: &Addition, pod: &Pod, draft: &Draft) -> serde_json::Result<Option<String>> {
+fn in_containers(
+    addition: &Addition,
+    pod: &Pod,
+    draft: &Draft,
+) -> serde_json::Result<Option<String>> {
     let Some(agent) = &addition.injector.spec.agent else { return Ok(None) };
     let agent_mount = format!("{}/", names::agent_mount(&addition.injector.name));
     for added in &addition.containers {
@@ -81,21 +108,40 @@ fn in_containers(addition: &Addition, pod: &Pod, draft: &Draft) -> serde_json::R
         let taken = added.mounts.iter().find(|mount| {
             let path = mount_path(mount);
             // Nothing can be mounted inside the agent's directory, which is read-only.
-            let inside = |other: &Value| mount_path(other).starts_with(&agent_mount) && agent_mount.strip_suffix('/') == Some(path);
-            own.mounts.iter().any(|other| mount_path(other) == path && !same(other, mount) || inside(other))
-                || devices.iter().any(|device| text(device, "devicePath") == path || name(device) == name(mount))
+            let inside = |other: &Value| {
+                mount_path(other).starts_with(&agent_mount)
+                    && agent_mount.strip_suffix('/') == Some(path)
+            };
+            own.mounts
+                .iter()
+                .any(|other| mount_path(other) == path && !same(other, mount) || inside(other))
+                || devices
+                    .iter()
+                    .any(|device| text(device, "devicePath") == path || name(device) == name(mount))
         });
         if let Some(mount) = taken {
             let path = mount_path(mount);
-            return Ok(Some(format!("container \"{}\" has something else at {path}; move one of them", view.name)));
+            return Ok(Some(format!(
+                "container \"{}\" has something else at {path}; move one of them",
+                view.name
+            )));
         }
         let mut words = Vec::new();
-        for field in [view.command, view.args].into_iter().filter(|field| field.mentions("-javaagent")) {
+        for field in
+            [view.command, view.args].into_iter().filter(|field| field.mentions("-javaagent"))
+        {
             words.append(&mut field.read()?);
         }
         let env = own.env.iter().map(|entry| (entry.name.as_str(), entry.value.as_str())).collect();
-        if let Some(rival) = runtime::rival(agent, addition.layout.as_ref(), &Loaded { env, words: &words, grafted: &own.agents }) {
-            return Ok(Some(format!("container \"{}\" already has {rival}; remove that, or opt the pod out", view.name)));
+        if let Some(rival) = runtime::rival(
+            agent,
+            addition.layout.as_ref(),
+            &Loaded { env, words: &words, grafted: &own.agents },
+        ) {
+            return Ok(Some(format!(
+                "container \"{}\" already has {rival}; remove that, or opt the pod out",
+                view.name
+            )));
         }
     }
     Ok(None)

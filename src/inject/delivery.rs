@@ -34,11 +34,19 @@ pub struct Courier<'a> {
 }
 
 impl<'a> Courier<'a> {
-    pub fn new(pod: &'a Pod, injector: &'a str, agent: &'a Agent, chosen: &[usize]) -> serde_json::Result<Self> {
+    pub fn new(
+        pod: &'a Pod,
+        injector: &'a str,
+        agent: &'a Agent,
+        chosen: &[usize],
+    ) -> serde_json::Result<Self> {
         let donor = resources::largest(chosen, &pod.resources);
         let own_context: Value = pod.view.spec.containers[donor].security_context.read()?;
-        let resources =
-            if agent.resources.is_empty() { resources::cpu_and_memory(&pod.resources[donor]) } else { agent.resources.clone() };
+        let resources = if agent.resources.is_empty() {
+            resources::cpu_and_memory(&pod.resources[donor])
+        } else {
+            agent.resources.clone()
+        };
         let mut context = if agent.security_context.is_empty() {
             restricted(pod, &own_context)
         } else {
@@ -51,7 +59,14 @@ impl<'a> Courier<'a> {
         Ok(Self { pod, injector, agent, resources, security_context: context })
     }
 
-    fn container(&self, name: &str, image: &str, policy: Option<&str>, command: &[&str], mounts: Vec<Value>) -> Value {
+    fn container(
+        &self,
+        name: &str,
+        image: &str,
+        policy: Option<&str>,
+        command: &[&str],
+        mounts: Vec<Value>,
+    ) -> Value {
         let mut container = json!({"name": name, "image": image});
         if let Some(policy) = policy {
             container["imagePullPolicy"] = json!(policy);
@@ -71,7 +86,10 @@ impl<'a> Courier<'a> {
     /// The agent's volume, and the container that fills it if one is needed.
     pub fn agent(&self, layout: &Layout) -> (Value, Option<Value>) {
         let (name, target) = (names::agent(self.injector), names::agent_mount(self.injector));
-        let (image, policy) = (self.agent.image.as_deref().unwrap_or_default(), self.agent.image_pull_policy.as_deref());
+        let (image, policy) = (
+            self.agent.image.as_deref().unwrap_or_default(),
+            self.agent.image_pull_policy.as_deref(),
+        );
         let path = self.agent.path.as_deref().unwrap_or_default();
         let mut mounts = vec![mount(&name, &target)];
         let contents = format!("{}/.", path.trim_end_matches('/'));
@@ -96,27 +114,43 @@ impl<'a> Courier<'a> {
 
     /// The container that brings podgraft's binary.
     pub fn helper(&self) -> Value {
-        let command = [names::IMAGE_BINARY, "helper", "copy", names::IMAGE_BINARY, names::HELPER_DIR];
+        let command =
+            [names::IMAGE_BINARY, "helper", "copy", names::IMAGE_BINARY, names::HELPER_DIR];
         let mounts = vec![mount(names::HELPER, names::HELPER_DIR)];
         self.container(names::HELPER, self.pod.site.helper_image, None, &command, mounts)
     }
 
     /// The container that sees what the application would, and writes the joins to an env file.
-    pub fn capture(&self, index: usize, env: &[EnvVar], env_from: &[Value], joins: &[Join]) -> serde_json::Result<Value> {
+    pub fn capture(
+        &self,
+        index: usize,
+        env: &[EnvVar],
+        env_from: &[Value],
+        joins: &[Join],
+    ) -> serde_json::Result<Value> {
         let application = &self.pod.view.spec.containers[index];
         let name = names::capture(self.injector, &application.name);
-        let mut env: Vec<_> = env.iter().filter(|entry| entry.env_file() != Some(&name)).cloned().collect();
+        let mut env: Vec<_> =
+            env.iter().filter(|entry| entry.env_file() != Some(&name)).cloned().collect();
         env.retain(|entry| !super::marker::is_marker(entry));
-        for source in env.iter_mut().filter_map(|entry| entry.value_from.as_mut()?.get_mut("resourceFieldRef")?.as_object_mut()) {
+        for source in env.iter_mut().filter_map(|entry| {
+            entry.value_from.as_mut()?.get_mut("resourceFieldRef")?.as_object_mut()
+        }) {
             source.entry("containerName").or_insert_with(|| json!(application.name));
         }
-        env.extend(joins.iter().enumerate().map(|(i, join)| EnvVar::literal(env_file::text_variable(i), &join.text)));
+        env.extend(
+            joins
+                .iter()
+                .enumerate()
+                .map(|(i, join)| EnvVar::literal(env_file::text_variable(i), &join.text)),
+        );
         let file = format!("{}/{name}", names::HELPER_DIR);
         let joins = serde_json::to_string(joins)?.replace('$', "$$");
         let command = [names::HELPER_BINARY, "helper", "capture", &file, &joins];
         let policy: Option<String> = application.image_pull_policy.read()?;
         let mounts = vec![mount(names::HELPER, names::HELPER_DIR)];
-        let mut container = self.container(&name, &application.image, policy.as_deref(), &command, mounts);
+        let mut container =
+            self.container(&name, &application.image, policy.as_deref(), &command, mounts);
         container["env"] = serde_json::to_value(env)?;
         if !env_from.is_empty() {
             container["envFrom"] = json!(env_from);

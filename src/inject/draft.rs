@@ -44,7 +44,12 @@ pub fn mount_path(mount: &Value) -> &str {
 
 /// What tells one `envFrom` source from another.
 pub fn source_key(source: &Value) -> String {
-    format!("{}/{}/{}", name(&source["configMapRef"]), name(&source["secretRef"]), text(source, "prefix"))
+    format!(
+        "{}/{}/{}",
+        name(&source["configMapRef"]),
+        name(&source["secretRef"]),
+        text(source, "prefix")
+    )
 }
 
 impl Draft {
@@ -78,7 +83,9 @@ impl Draft {
             env::undo(&mut container.env, &record.env);
             container.mounts.retain(|mount| lacks(&record.mounts, mount_path(mount)));
             for key in &record.env_from {
-                if let Some(at) = container.env_from.iter().position(|source| source_key(source) == *key) {
+                if let Some(at) =
+                    container.env_from.iter().position(|source| source_key(source) == *key)
+                {
                     container.env_from.remove(at);
                 }
             }
@@ -87,7 +94,9 @@ impl Draft {
             self.pull_secrets.retain(|item| lacks(&record.pull_secrets, name(item)));
             self.labels.retain(|key, _| lacks(&record.labels, key));
             self.annotations.retain(|key, _| lacks(&record.annotations, key));
-            self.edit_safe_to_evict(|listed| listed.retain(|volume| lacks(&record.volumes, volume)));
+            self.edit_safe_to_evict(|listed| {
+                listed.retain(|volume| lacks(&record.volumes, volume))
+            });
         }
         self.labels.remove(keys::INJECTED);
         self.annotations.remove(keys::INJECTORS);
@@ -96,7 +105,8 @@ impl Draft {
 
     pub fn edit_safe_to_evict(&mut self, edit: impl FnOnce(&mut Vec<String>)) {
         let written = self.annotations.get(SAFE_TO_EVICT).map_or("", String::as_str);
-        let before: Vec<_> = written.split(',').filter(|volume| !volume.is_empty()).map(str::to_owned).collect();
+        let before: Vec<_> =
+            written.split(',').filter(|volume| !volume.is_empty()).map(str::to_owned).collect();
         let mut listed = before.clone();
         edit(&mut listed);
         if listed == before {

@@ -20,7 +20,11 @@ const HOLDER: &str = "PODGRAFT_APP";
 #[serde(rename_all = "camelCase")]
 pub struct EnvVar {
     pub name: String,
-    #[serde(default, deserialize_with = "super::view::or_default", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "super::view::or_default",
+        skip_serializing_if = "String::is_empty"
+    )]
     pub value: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_from: Option<Value>,
@@ -117,7 +121,9 @@ impl<'a> Editor<'a> {
         let index = self.joinable(&join).unwrap_or_else(|| self.open(&join, certain, sources));
         let value = &mut self.env[index].value;
         // A pod that lost its marker may still name the agent, which must not load twice.
-        if !(join.text.contains(MOUNT_ROOT) && without(value, join.side, &join.separator, &join.text).is_some()) {
+        if !(join.text.contains(MOUNT_ROOT)
+            && without(value, join.side, &join.separator, &join.text).is_some())
+        {
             *value = join.onto(value);
             self.steps.push(Step::Joined(join.variable, join.side, join.separator, join.text));
         }
@@ -127,8 +133,11 @@ impl<'a> Editor<'a> {
     /// text reads no later entry.
     fn joinable(&self, join: &Join) -> Option<usize> {
         let index = self.env.iter().rposition(|entry| entry.name == join.variable)?;
-        let independent = |later: &EnvVar| !refers(&later.value, &join.variable) && !refers(&join.text, &later.name);
-        (self.env[index].value_from.is_none() && self.env[index + 1..].iter().all(independent)).then_some(index)
+        let independent = |later: &EnvVar| {
+            !refers(&later.value, &join.variable) && !refers(&join.text, &later.name)
+        };
+        (self.env[index].value_from.is_none() && self.env[index + 1..].iter().all(independent))
+            .then_some(index)
     }
 
     /// Ends the list with a literal entry that has the application's value, from wherever it comes.
@@ -143,7 +152,8 @@ impl<'a> Editor<'a> {
                 // working directory. Repeating the text is harmless where an empty element is not.
                 let early = own.is_some() && references(&join.text).next().is_some();
                 let default = if join.empty_is_harmless || early { "" } else { &join.text };
-                let chain = std::iter::once(EnvVar::literal(&holder, default)).chain(lookups(sources, name, &holder));
+                let chain = std::iter::once(EnvVar::literal(&holder, default))
+                    .chain(lookups(sources, name, &holder));
                 let at = own.unwrap_or(self.env.len());
                 self.env.splice(at..at, chain);
             }
@@ -170,7 +180,11 @@ impl<'a> Editor<'a> {
 }
 
 /// Entries named `name` that read `variable` from each `envFrom` source that could hold it.
-fn lookups<'a>(sources: &'a [Value], variable: &'a str, name: &'a str) -> impl Iterator<Item = EnvVar> + 'a {
+fn lookups<'a>(
+    sources: &'a [Value],
+    variable: &'a str,
+    name: &'a str,
+) -> impl Iterator<Item = EnvVar> + 'a {
     sources.iter().filter_map(move |source| {
         let key = variable.strip_prefix(text(source, "prefix"))?;
         let is_key = !matches!(key, "" | ".")
@@ -179,7 +193,9 @@ fn lookups<'a>(sources: &'a [Value], variable: &'a str, name: &'a str) -> impl I
         let (kind, object) = [("configMapKeyRef", "configMapRef"), ("secretKeyRef", "secretRef")]
             .into_iter()
             .find_map(|(kind, field)| Some((kind, source[field]["name"].as_str()?)))?;
-        is_key.then(|| EnvVar::sourced(name, json!({kind: {"name": object, "key": key, "optional": true}})))
+        is_key.then(|| {
+            EnvVar::sourced(name, json!({kind: {"name": object, "key": key, "optional": true}}))
+        })
     })
 }
 
@@ -192,7 +208,8 @@ fn rename(env: &mut [EnvVar], from: &str, to: &str) -> usize {
     let mut renamed = 0;
     for entry in env {
         if renamed > 0 && refers(&entry.value, from) {
-            entry.value = substitute(&entry.value, |name| (name == from).then(|| format!("$({to})")));
+            entry.value =
+                substitute(&entry.value, |name| (name == from).then(|| format!("$({to})")));
         }
         if entry.name == from {
             to.clone_into(&mut entry.name);
@@ -221,16 +238,21 @@ pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step]) {
     for step in steps.iter().rev() {
         match step {
             Step::Added(name, count) => remove_first(env, name, *count),
-            Step::Captured(name) => env.retain(|entry| entry.name != *name || entry.env_file().is_none()),
+            Step::Captured(name) => {
+                env.retain(|entry| entry.name != *name || entry.env_file().is_none())
+            }
             Step::Joined(name, side, separator, text) => {
                 let mut entries = env.iter_mut().rev().filter(|entry| entry.name == *name);
-                if let Some((rest, entry)) = entries.find_map(|e| Some((without(&e.value, *side, separator, text)?, e))) {
+                if let Some((rest, entry)) =
+                    entries.find_map(|e| Some((without(&e.value, *side, separator, text)?, e)))
+                {
                     entry.value = rest;
                 }
             }
             Step::Opened(name) => {
                 let is_bare = |entry: &EnvVar| {
-                    let rest = substitute(&entry.value, |name| name.starts_with(HOLDER).then(String::new));
+                    let rest =
+                        substitute(&entry.value, |name| name.starts_with(HOLDER).then(String::new));
                     entry.name == *name && entry.value_from.is_none() && rest.is_empty()
                 };
                 if let Some(index) = env.iter().position(is_bare) {
@@ -238,7 +260,9 @@ pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step]) {
                 }
             }
             // Where another webhook has built on the holder, it stays, as the container's own.
-            Step::Held(name, holder, _) if last(env, name).is_some_and(|i| refers(&env[i].value, holder)) => {
+            Step::Held(name, holder, _)
+                if last(env, name).is_some_and(|i| refers(&env[i].value, holder)) =>
+            {
                 let entries = || env.iter().enumerate().filter(|(_, entry)| entry.name == *holder);
                 if entries().all(|(_, entry)| entry.is_optional()) {
                     let first = entries().next().map_or(0, |(index, _)| index);

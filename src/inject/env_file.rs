@@ -84,7 +84,9 @@ pub fn render(joins: &[Join], current: impl Fn(&str) -> Option<String>) -> Rende
         let own = || joins.iter().filter(move |join| join.variable == name);
         let jvm = own().any(|join| join.jvm);
         for join in own().filter(|_| joining) {
-            if let Some(file) = java::agent_files(&join.text).find(|&ours| java::agent_files(&value).any(|file| file == ours)) {
+            if let Some(file) = java::agent_files(&join.text)
+                .find(|&ours| java::agent_files(&value).any(|file| file == ours))
+            {
                 return Err(format!("{name} already has a -javaagent named {file}"));
             }
             value = join.onto(&value);
@@ -113,7 +115,8 @@ mod tests {
     use super::*;
 
     fn rendered(variable: &str, value: &str) -> Rendered {
-        let join = Join::new(variable, Side::Append, " ", "-javaagent:/podgraft/a/a.jar".to_owned());
+        let join =
+            Join::new(variable, Side::Append, " ", "-javaagent:/podgraft/a/a.jar".to_owned());
         render(&[join], |_| Some(value.to_owned()))
     }
 

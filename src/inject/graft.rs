@@ -61,7 +61,9 @@ pub struct Block {
 impl Block {
     /// What a pod's annotation says of one injector.
     pub fn recorded(pod: &Subject, injector: &str) -> Option<Self> {
-        serde_json::from_str::<BTreeMap<String, Self>>(pod.annotations.get(keys::BLOCKED)?).ok()?.remove(injector)
+        serde_json::from_str::<BTreeMap<String, Self>>(pod.annotations.get(keys::BLOCKED)?)
+            .ok()?
+            .remove(injector)
     }
 }
 
@@ -80,21 +82,33 @@ impl Outcome {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.blocked.iter().map(|(injector, block)| format!("injector {injector} was left out: {}", block.message))
+        self.blocked
+            .iter()
+            .map(|(injector, block)| format!("injector {injector} was left out: {}", block.message))
     }
 }
 
 /// `injectors` are those that reach the namespace, in the order of [`Injector::arrange`].
 /// An error is a pod whose fields have the wrong types.
-pub fn graft(view: &PodView, site: Site, injectors: &[impl AsRef<Injector>]) -> serde_json::Result<Outcome> {
+pub fn graft(
+    view: &PodView,
+    site: Site,
+    injectors: &[impl AsRef<Injector>],
+) -> serde_json::Result<Outcome> {
     let markers = marker::read(view);
     let subject = Subject::new(view, &markers);
     let selected: Vec<_> = injectors
         .iter()
-        .filter_map(|injector| Some((injector.as_ref(), select(injector.as_ref(), &subject, site.namespace).ok()?)))
+        .filter_map(|injector| {
+            Some((injector.as_ref(), select(injector.as_ref(), &subject, site.namespace).ok()?))
+        })
         .collect();
-    let is_claim = |(key, _): (&str, &str)| matches!(key, keys::INJECTED | keys::INJECTORS | keys::BLOCKED);
-    if selected.is_empty() && markers.is_empty() && !view.labels().chain(view.annotations()).any(is_claim) {
+    let is_claim =
+        |(key, _): (&str, &str)| matches!(key, keys::INJECTED | keys::INJECTORS | keys::BLOCKED);
+    if selected.is_empty()
+        && markers.is_empty()
+        && !view.labels().chain(view.annotations()).any(is_claim)
+    {
         return Ok(Outcome::default());
     }
 
@@ -103,7 +117,12 @@ pub fn graft(view: &PodView, site: Site, injectors: &[impl AsRef<Injector>]) -> 
         site,
         workload: site.workload.map(str::to_owned).or_else(|| Some(Owner::of(view)?.name.into())),
         security_context: view.spec.security_context.read()?,
-        resources: view.spec.containers.iter().map(|container| container.resources.read()).collect::<Result<_, _>>()?,
+        resources: view
+            .spec
+            .containers
+            .iter()
+            .map(|container| container.resources.read())
+            .collect::<Result<_, _>>()?,
     };
     let before = Draft::read(view)?;
     let mut draft = before.clone();
@@ -112,7 +131,10 @@ pub fn graft(view: &PodView, site: Site, injectors: &[impl AsRef<Injector>]) -> 
     let mut applied = Vec::new();
     for (injector, chosen) in selected {
         let refusal = if injector.is_halted_in(&site.namespace.name) {
-            (BlockCause::Halted, "it is halted, since pods failed with it; see its status".to_owned())
+            (
+                BlockCause::Halted,
+                "it is halted, since pods failed with it; see its status".to_owned(),
+            )
         } else {
             let addition = Addition::plan(injector, &chosen, &pod, &draft)?;
             let Some(clash) = clash::find(&addition, &pod, &draft)? else {
@@ -122,17 +144,26 @@ pub fn graft(view: &PodView, site: Site, injectors: &[impl AsRef<Injector>]) -> 
             };
             (BlockCause::Clash, clash)
         };
-        let block = Block { fingerprint: injector.fingerprint.clone(), cause: refusal.0, message: refusal.1 };
+        let block = Block {
+            fingerprint: injector.fingerprint.clone(),
+            cause: refusal.0,
+            message: refusal.1,
+        };
         outcome.blocked.insert(injector.name.clone(), block);
     }
 
     if !applied.is_empty() {
-        let list: Vec<_> = applied.iter().map(|injector| format!("{}={}", injector.name, injector.fingerprint)).collect();
+        let list: Vec<_> = applied
+            .iter()
+            .map(|injector| format!("{}={}", injector.name, injector.fingerprint))
+            .collect();
         draft.labels.insert(keys::INJECTED.to_owned(), "true".to_owned());
         draft.annotations.insert(keys::INJECTORS.to_owned(), list.join(","));
     }
     if !outcome.blocked.is_empty() {
-        draft.annotations.insert(keys::BLOCKED.to_owned(), serde_json::to_string(&outcome.blocked)?);
+        draft
+            .annotations
+            .insert(keys::BLOCKED.to_owned(), serde_json::to_string(&outcome.blocked)?);
     }
     if !markers.is_empty() {
         second_pass::keep_changes(&before, &markers, &applied, &mut draft);

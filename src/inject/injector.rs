@@ -49,7 +49,9 @@ impl Injector {
     }
 
     pub fn is_halted_in(&self, namespace: &str) -> bool {
-        self.trial.as_ref().is_some_and(|trial| trial.fingerprint == self.fingerprint && trial.halts(namespace))
+        self.trial
+            .as_ref()
+            .is_some_and(|trial| trial.fingerprint == self.fingerprint && trial.halts(namespace))
     }
 
     /// Puts the injectors that reach one namespace in the order in which they apply, and drops a

@@ -54,8 +54,13 @@ impl Marker {
     pub(super) fn from_env(entry: &EnvVar) -> Option<Self> {
         let injector = entry.name.strip_prefix(PREFIX)?.to_ascii_lowercase().replace('_', "-");
         let (fingerprint, record) = entry.value.split_once('.').unwrap_or((&entry.value, ""));
-        let record = URL_SAFE_NO_PAD.decode(record).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Some(Self { injector, fingerprint: fingerprint.to_owned(), record: record.unwrap_or_default() })
+        let record =
+            URL_SAFE_NO_PAD.decode(record).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Some(Self {
+            injector,
+            fingerprint: fingerprint.to_owned(),
+            record: record.unwrap_or_default(),
+        })
     }
 }
 

@@ -36,20 +36,24 @@ impl Owner {
             controller: Option<bool>,
         }
         let references: Vec<Reference> = pod.metadata.as_ref()?.owner_references.read().ok()?;
-        let controller = references.into_iter().find(|reference| reference.controller == Some(true))?;
+        let controller =
+            references.into_iter().find(|reference| reference.controller == Some(true))?;
         Some(Self::behind(&controller.api_version, &controller.kind, &controller.name, pod))
     }
 
     /// The workload behind the object that directly makes the pod.
     pub fn behind(api_version: &str, kind: &str, name: &str, pod: &PodView) -> Self {
-        let before_hash = |label| name.strip_suffix(pod.metadata.as_ref()?.labels.get(label)?)?.strip_suffix('-');
+        let before_hash =
+            |label| name.strip_suffix(pod.metadata.as_ref()?.labels.get(label)?)?.strip_suffix('-');
         let parent = match (api_version, kind) {
             ("apps/v1", "ReplicaSet") => before_hash("pod-template-hash")
                 .map(|name| Self::new("Deployment", name))
                 .or_else(|| Some(Self::new("Rollout", before_hash("rollouts-pod-template-hash")?))),
             ("batch/v1", "Job") => name
                 .rsplit_once('-')
-                .filter(|(_, time)| time.parse().is_ok_and(|time| SCHEDULED_MINUTES.contains(&time)))
+                .filter(|(_, time)| {
+                    time.parse().is_ok_and(|time| SCHEDULED_MINUTES.contains(&time))
+                })
                 .map(|(name, _)| Self::new("CronJob", name)),
             // Another group's StatefulSet must not be taken for the built-in one of that name.
             (version, "Deployment" | "StatefulSet" | "DaemonSet") if version != "apps/v1" => {
@@ -76,11 +80,22 @@ mod tests {
             ("batch/v1", "Job", "report-29970000", "other", "CronJob/report"),
             ("batch/v1", "Job", "migrate-20261225", "other", "Job/migrate-20261225"),
             ("apps/v1", "StatefulSet", "db", "other", "StatefulSet/db"),
-            ("apps.kruise.io/v1beta1", "StatefulSet", "db", "other", "StatefulSet.apps.kruise.io/db"),
+            (
+                "apps.kruise.io/v1beta1",
+                "StatefulSet",
+                "db",
+                "other",
+                "StatefulSet.apps.kruise.io/db",
+            ),
         ] {
-            let owner = json!({"apiVersion": version, "kind": kind, "name": name, "controller": true});
-            let pod = json!({"metadata": {"labels": {label: "5d9"}, "ownerReferences": [owner]}}).to_string();
-            assert_eq!(Owner::of(&serde_json::from_str(&pod).unwrap()).unwrap().to_string(), expected);
+            let owner =
+                json!({"apiVersion": version, "kind": kind, "name": name, "controller": true});
+            let pod = json!({"metadata": {"labels": {label: "5d9"}, "ownerReferences": [owner]}})
+                .to_string();
+            assert_eq!(
+                Owner::of(&serde_json::from_str(&pod).unwrap()).unwrap().to_string(),
+                expected
+            );
         }
     }
 }

@@ -32,8 +32,16 @@ pub fn between(pod: &PodView, before: &Draft, after: Draft) -> serde_json::Resul
     patch.list("/spec/imagePullSecrets", &before.pull_secrets, &after.pull_secrets)?;
     for (index, (before, after)) in before.containers.iter().zip(after.containers).enumerate() {
         patch.list(&format!("/spec/containers/{index}/env"), &before.env, &after.env)?;
-        patch.list(&format!("/spec/containers/{index}/envFrom"), &before.env_from, &after.env_from)?;
-        patch.list(&format!("/spec/containers/{index}/volumeMounts"), &before.mounts, &after.mounts)?;
+        patch.list(
+            &format!("/spec/containers/{index}/envFrom"),
+            &before.env_from,
+            &after.env_from,
+        )?;
+        patch.list(
+            &format!("/spec/containers/{index}/volumeMounts"),
+            &before.mounts,
+            &after.mounts,
+        )?;
     }
     Ok(patch.0)
 }
@@ -49,7 +57,12 @@ impl Patch {
         self.0.push(Operation { op, path, value });
     }
 
-    fn map(&mut self, path: &str, before: &BTreeMap<String, String>, after: BTreeMap<String, String>) {
+    fn map(
+        &mut self,
+        path: &str,
+        before: &BTreeMap<String, String>,
+        after: BTreeMap<String, String>,
+    ) {
         let at = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
         match (before.is_empty(), after.is_empty()) {
             (true, true) => {}
@@ -60,14 +73,21 @@ impl Patch {
                 for key in before.keys().filter(|key| !after.contains_key(*key)) {
                     self.push("remove", at(key), Value::Null);
                 }
-                for (key, value) in after.into_iter().filter(|(key, value)| before.get(key) != Some(value)) {
+                for (key, value) in
+                    after.into_iter().filter(|(key, value)| before.get(key) != Some(value))
+                {
                     self.push("add", at(&key), Value::String(value));
                 }
             }
         }
     }
 
-    fn list<T: PartialEq + Serialize>(&mut self, path: &str, before: &[T], after: &[T]) -> serde_json::Result<()> {
+    fn list<T: PartialEq + Serialize>(
+        &mut self,
+        path: &str,
+        before: &[T],
+        after: &[T],
+    ) -> serde_json::Result<()> {
         match (before.is_empty(), after.is_empty()) {
             (true, true) => {}
             (true, false) => self.push("add", path.to_owned(), serde_json::to_value(after)?),

@@ -26,11 +26,15 @@ fn millis(quantity: &Value) -> Option<i128> {
     ];
     let amount = quantity.as_f64().or_else(|| {
         let text = quantity.as_str()?;
-        let scaled = SUFFIXES.iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)));
+        let scaled =
+            SUFFIXES.iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)));
         let (digits, scale) = scaled.unwrap_or((text, 1.0));
         Some(digits.parse::<f64>().ok()? * scale)
     })?;
-    #[expect(clippy::cast_possible_truncation, reason = "it saturates, far above any real quantity")]
+    #[expect(
+        clippy::cast_possible_truncation,
+        reason = "it saturates, far above any real quantity"
+    )]
     Some((amount * 1000.0 - 1e-6).ceil().min(1e30) as i128)
 }
 
@@ -55,22 +59,37 @@ pub fn largest(chosen: &[usize], resources: &[Value]) -> usize {
 /// The same CPU and memory, and no other resource. What is absent stays absent.
 pub fn cpu_and_memory(resources: &Value) -> Map<String, Value> {
     let pick = |side: &str| {
-        let amounts = NAMES.iter().filter_map(|&name| Some((name.to_owned(), resources[side].get(name)?.clone())));
-        Some((side.to_owned(), Value::Object(Some(amounts.collect::<Map<_, _>>()).filter(|m| !m.is_empty())?)))
+        let amounts = NAMES
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), resources[side].get(name)?.clone())));
+        Some((
+            side.to_owned(),
+            Value::Object(Some(amounts.collect::<Map<_, _>>()).filter(|m| !m.is_empty())?),
+        ))
     };
     ["limits", "requests"].into_iter().filter_map(pick).collect()
 }
 
 fn is_guaranteed(resources: &Value) -> bool {
-    NAMES.iter().all(|name| limit(resources, name).is_some_and(|limit| limit > 0 && request(resources, name) == Some(limit)))
+    NAMES.iter().all(|name| {
+        limit(resources, name)
+            .is_some_and(|limit| limit > 0 && request(resources, name) == Some(limit))
+    })
 }
 
 /// Why the pod cannot take these init containers after its own.
-pub fn objection(pod: &Value, regular: &[Value], own_init: &[Value], added: &[Value]) -> Option<String> {
+pub fn objection(
+    pod: &Value,
+    regular: &[Value],
+    own_init: &[Value],
+    added: &[Value],
+) -> Option<String> {
     let init = || own_init.iter().chain(added);
     if NAMES.iter().all(|name| request(pod, name).is_none()) {
-        let guaranteed = regular.iter().chain(own_init.iter().map(|c| &c["resources"])).all(is_guaranteed);
-        let demoting = added.iter().find(|container| guaranteed && !is_guaranteed(&container["resources"]))?;
+        let guaranteed =
+            regular.iter().chain(own_init.iter().map(|c| &c["resources"])).all(is_guaranteed);
+        let demoting =
+            added.iter().find(|container| guaranteed && !is_guaranteed(&container["resources"]))?;
         return Some(format!(
             "container {} would cost the pod its Guaranteed QoS class; give it equal requests and limits for cpu and memory",
             demoting["name"]
@@ -100,7 +119,12 @@ mod tests {
 
     #[test]
     fn quantities_compare_across_spellings() {
-        for (a, b) in [(json!("1Gi"), json!("1024Mi")), (json!(0.1), json!("100m")), (json!("1e3"), json!("1k")), (json!("1.1"), json!("1100m"))] {
+        for (a, b) in [
+            (json!("1Gi"), json!("1024Mi")),
+            (json!(0.1), json!("100m")),
+            (json!("1e3"), json!("1k")),
+            (json!("1.1"), json!("1100m")),
+        ] {
             assert!(millis(&a).is_some() && millis(&a) == millis(&b), "{a} {b}");
         }
         assert_eq!(millis(&json!("lots")), None);
@@ -115,6 +139,9 @@ mod tests {
             json!({"limits": {"memory": "64Mi"}, "requests": {"memory": "1Mi"}}),
             json!({"limits": {"memory": "65536Ki"}, "requests": {"memory": "2Mi"}}),
         ];
-        assert_eq!([largest(&[0, 1, 2], &sizes), largest(&[0, 1, 2, 3, 4], &sizes), largest(&[0], &sizes)], [2, 3, 0]);
+        assert_eq!(
+            [largest(&[0, 1, 2], &sizes), largest(&[0, 1, 2, 3, 4], &sizes), largest(&[0], &sizes)],
+            [2, 3, 0]
+        );
     }
 }

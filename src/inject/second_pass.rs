@@ -14,38 +14,65 @@ use crate::api::keys::MOUNT_ROOT;
 use crate::api::spec::items;
 
 /// `draft` has the grafts freshly applied; `before` is the pod as it came, with `markers`.
-pub fn keep_changes(before: &Draft, markers: &[(usize, Marker)], applied: &[&Injector], draft: &mut Draft) {
-    let is_current = |marker: &Marker| applied.iter().any(|now| now.name == marker.injector && now.fingerprint == marker.fingerprint);
+pub fn keep_changes(
+    before: &Draft,
+    markers: &[(usize, Marker)],
+    applied: &[&Injector],
+    draft: &mut Draft,
+) {
+    let is_current = |marker: &Marker| {
+        applied
+            .iter()
+            .any(|now| now.name == marker.injector && now.fingerprint == marker.fingerprint)
+    };
     let outdated = |field: fn(&Record) -> &Vec<String>| -> Vec<&str> {
         let markers = markers.iter().filter(|(_, marker)| !is_current(marker));
         markers.flat_map(|(_, marker)| field(&marker.record)).map(String::as_str).collect()
     };
 
     let fresh = draft.init_containers.clone();
-    merge(&before.init_containers, &mut draft.init_containers, name, &outdated(|r| &r.init_containers));
-    for kept in draft.init_containers.iter_mut().filter(|kept| name(kept).starts_with(CAPTURE_PREFIX)) {
+    merge(
+        &before.init_containers,
+        &mut draft.init_containers,
+        name,
+        &outdated(|r| &r.init_containers),
+    );
+    for kept in
+        draft.init_containers.iter_mut().filter(|kept| name(kept).starts_with(CAPTURE_PREFIX))
+    {
         if let Some(fresh) = fresh.iter().find(|fresh| name(fresh) == name(kept)) {
             follow_application(kept, fresh);
         }
     }
     merge(&before.volumes, &mut draft.volumes, name, &outdated(|r| &r.volumes));
     merge(&before.pull_secrets, &mut draft.pull_secrets, name, &[]);
-    keep_values(&before.labels, &mut draft.labels, markers.iter().filter(|(_, m)| is_current(m)).flat_map(|(_, m)| &m.record.labels));
-    let annotations = markers.iter().filter(|(_, m)| is_current(m)).flat_map(|(_, m)| &m.record.annotations);
+    keep_values(
+        &before.labels,
+        &mut draft.labels,
+        markers.iter().filter(|(_, m)| is_current(m)).flat_map(|(_, m)| &m.record.labels),
+    );
+    let annotations =
+        markers.iter().filter(|(_, m)| is_current(m)).flat_map(|(_, m)| &m.record.annotations);
     keep_values(&before.annotations, &mut draft.annotations, annotations);
     for (before, container) in before.containers.iter().zip(&mut draft.containers) {
         merge(&before.mounts, &mut container.mounts, mount_path, &outdated(|r| &r.mounts));
-        if outline(&before.env) == outline(&container.env) && before.env_from.len() == container.env_from.len() {
+        if outline(&before.env) == outline(&container.env)
+            && before.env_from.len() == container.env_from.len()
+        {
             container.env.clone_from(&before.env);
             container.env_from.clone_from(&before.env_from);
         }
     }
 
     // Another's container may have come to mount a volume that a removed graft brought.
-    let init_mounts = draft.init_containers.iter().flat_map(|container| items(&container["volumeMounts"]));
-    for mount in draft.containers.iter().flat_map(|container| &container.mounts).chain(init_mounts) {
+    let init_mounts =
+        draft.init_containers.iter().flat_map(|container| items(&container["volumeMounts"]));
+    for mount in draft.containers.iter().flat_map(|container| &container.mounts).chain(init_mounts)
+    {
         if draft.volumes.iter().all(|volume| name(volume) != name(mount)) {
-            draft.volumes.extend(before.volumes.iter().find(|volume| name(volume) == name(mount)).cloned());
+            draft
+                .volumes
+                .extend(before.volumes.iter().find(|volume| name(volume) == name(mount)).cloned());
         }
     }
 }
@@ -53,7 +80,9 @@ pub fn keep_changes(before: &Draft, markers: &[(usize, Marker)], applied: &[&Inj
 /// Makes `wanted` hold the items of `before` that it has keys for, as and where they were. Its
 /// other items go before whatever they precede in it, since a later container may need them.
 fn merge(before: &[Value], wanted: &mut Vec<Value>, key: fn(&Value) -> &str, outdated: &[&str]) {
-    let stays = |item: &&Value| !outdated.contains(&key(item)) && wanted.iter().any(|other| key(other) == key(item));
+    let stays = |item: &&Value| {
+        !outdated.contains(&key(item)) && wanted.iter().any(|other| key(other) == key(item))
+    };
     let mut merged: Vec<Value> = before.iter().filter(stays).cloned().collect();
     let mut next = merged.len();
     for item in std::mem::take(wanted).into_iter().rev() {
@@ -65,7 +94,11 @@ fn merge(before: &[Value], wanted: &mut Vec<Value>, key: fn(&Value) -> &str, out
     *wanted = merged;
 }
 
-fn keep_values<'a>(before: &BTreeMap<String, String>, now: &mut BTreeMap<String, String>, keys: impl Iterator<Item = &'a String>) {
+fn keep_values<'a>(
+    before: &BTreeMap<String, String>,
+    now: &mut BTreeMap<String, String>,
+    keys: impl Iterator<Item = &'a String>,
+) {
     for key in keys {
         if let (Some(before), Some(now)) = (before.get(key), now.get_mut(key)) {
             now.clone_from(before);
@@ -90,9 +123,16 @@ fn outline(env: &[EnvVar]) -> Vec<(&str, Option<&String>, usize, Option<String>)
     let mut outline: Vec<_> = env
         .iter()
         .map(|entry| {
-            let source = entry.value_from.as_ref().and_then(|source| source.as_object()?.keys().next());
-            let ours = entry.value.matches(MOUNT_ROOT).count() + entry.value.matches("$(PODGRAFT_").count();
-            (entry.name.as_str(), source, ours, Marker::from_env(entry).map(|marker| marker.fingerprint))
+            let source =
+                entry.value_from.as_ref().and_then(|source| source.as_object()?.keys().next());
+            let ours = entry.value.matches(MOUNT_ROOT).count()
+                + entry.value.matches("$(PODGRAFT_").count();
+            (
+                entry.name.as_str(),
+                source,
+                ours,
+                Marker::from_env(entry).map(|marker| marker.fingerprint),
+            )
         })
         .collect();
     outline.sort_by_key(|&(name, ..)| name);

@@ -11,8 +11,15 @@ use crate::api::keys;
 use crate::api::selector::Unmet;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
-const MESH_PROXIES: [&str; 7] =
-    ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar", "envoy", "nginx-mesh-sidecar"];
+const MESH_PROXIES: [&str; 7] = [
+    "istio-proxy",
+    "linkerd-proxy",
+    "kuma-sidecar",
+    "consul-dataplane",
+    "envoy-sidecar",
+    "envoy",
+    "nginx-mesh-sidecar",
+];
 
 /// The clause that kept an injector from a pod.
 #[derive(Debug, Clone, PartialEq)]
@@ -30,22 +37,32 @@ pub enum Miss<'a> {
 }
 
 /// The indices of the chosen containers, of which there is at least one.
-pub fn select<'a>(injector: &'a Injector, pod: &'a Subject, namespace: &'a Namespace) -> Result<Vec<usize>, Miss<'a>> {
+pub fn select<'a>(
+    injector: &'a Injector,
+    pod: &'a Subject,
+    namespace: &'a Namespace,
+) -> Result<Vec<usize>, Miss<'a>> {
     let spec = &injector.spec;
     let unless = |applies: bool, miss| if applies { Err(miss) } else { Ok(()) };
-    let annotation = |key: &str| pod.annotations.get(key).or_else(|| namespace.annotations.get(key));
+    let annotation =
+        |key: &str| pod.annotations.get(key).or_else(|| namespace.annotations.get(key));
     unless(!spec.is_enabled(), Miss::Disabled)?;
-    let unmet = (spec.namespace_selector.unmet(|key| namespace.label(key)).map(Miss::NamespaceSelector))
-        .or_else(|| spec.selector.unmet(|key| pod.labels.get(key)).map(Miss::Selector))
-        .or_else(|| spec.annotation_selector.unmet(annotation).map(Miss::AnnotationSelector));
+    let unmet =
+        (spec.namespace_selector.unmet(|key| namespace.label(key)).map(Miss::NamespaceSelector))
+            .or_else(|| spec.selector.unmet(|key| pod.labels.get(key)).map(Miss::Selector))
+            .or_else(|| spec.annotation_selector.unmet(annotation).map(Miss::AnnotationSelector));
     unmet.map_or(Ok(()), Err)?;
     unless(pod.annotations.get(MIRROR).is_some(), Miss::MirrorPod)?;
     unless(namespace.label(keys::INJECT) == Some("false"), Miss::NamespaceOptedOut)?;
     unless(pod.labels.get(keys::INJECT) == Some("false"), Miss::PodOptedOut)?;
     unless(listed(pod, keys::SKIP).any(|name| name == injector.name), Miss::Skipped)?;
 
-    let mut chosen: Vec<_> =
-        pod.containers.iter().enumerate().filter(|&(_, (name, image))| chooses(injector, pod, name, image)).collect();
+    let mut chosen: Vec<_> = pod
+        .containers
+        .iter()
+        .enumerate()
+        .filter(|&(_, (name, image))| chooses(injector, pod, name, image))
+        .collect();
     unless(chosen.is_empty(), Miss::NoContainer)?;
     let narrowing: Vec<_> = listed(pod, keys::CONTAINERS).collect();
     chosen.retain(|(_, (name, _))| narrowing.is_empty() || any_matches(&narrowing, name));
@@ -61,7 +78,8 @@ fn chooses(injector: &Injector, pod: &Subject, name: &str, image: &str) -> bool 
         choice.names.is_empty() || any_matches(&choice.names, name)
     };
     // Another webhook may have rewritten the image since this very spec chose it.
-    let chosen_before = || pod.marks().any(|mark| mark == (&*injector.name, &*injector.fingerprint, name));
+    let chosen_before =
+        || pod.marks().any(|mark| mark == (&*injector.name, &*injector.fingerprint, name));
     named
         && (choice.images.is_empty() || any_matches(&choice.images, image) || chosen_before())
         && !any_matches(&choice.exclude, name)
@@ -84,11 +102,15 @@ impl fmt::Display for Miss<'_> {
             Self::NamespaceSelector(unmet) => write!(f, "namespaceSelector {unmet}"),
             Self::Selector(unmet) => write!(f, "selector {unmet}"),
             Self::AnnotationSelector(unmet) => write!(f, "annotationSelector {unmet}"),
-            Self::NamespaceOptedOut => write!(f, "the namespace has the label {}=false", keys::INJECT),
+            Self::NamespaceOptedOut => {
+                write!(f, "the namespace has the label {}=false", keys::INJECT)
+            }
             Self::PodOptedOut => write!(f, "the pod has the label {}=false", keys::INJECT),
             Self::Skipped => write!(f, "the pod's annotation {} names it", keys::SKIP),
             Self::NoContainer => write!(f, "containers chooses none of the pod's containers"),
-            Self::NarrowedAway => write!(f, "the pod's annotation {} leaves no container", keys::CONTAINERS),
+            Self::NarrowedAway => {
+                write!(f, "the pod's annotation {} leaves no container", keys::CONTAINERS)
+            }
         }
     }
 }

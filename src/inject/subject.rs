@@ -21,18 +21,23 @@ pub struct Subject {
 impl Subject {
     pub fn new(pod: &PodView, markers: &[(usize, Marker)]) -> Self {
         let records = || markers.iter().map(|(_, marker)| &marker.record);
-        let labels = pod
-            .labels()
-            .filter(|(key, _)| *key != keys::INJECTED && !records().any(|r| r.labels.iter().any(|ours| ours == key)));
+        let labels = pod.labels().filter(|(key, _)| {
+            *key != keys::INJECTED && !records().any(|r| r.labels.iter().any(|ours| ours == key))
+        });
         let annotations = pod
             .annotations()
-            .filter(|(key, _)| *key != keys::INJECTORS && !records().any(|r| r.annotations.iter().any(|ours| ours == key)))
+            .filter(|(key, _)| {
+                *key != keys::INJECTORS
+                    && !records().any(|r| r.annotations.iter().any(|ours| ours == key))
+            })
             .map(|(key, value)| match key {
                 keys::SKIP | keys::CONTAINERS | keys::BLOCKED => (key, value),
                 _ => (key, &value[..value.ceil_char_boundary(LONGEST_VALUE + 1)]),
             });
         let containers = &pod.spec.containers;
-        let marks = markers.iter().map(|(i, m)| (&m.injector, format!("{} {}", m.fingerprint, containers[*i].name)));
+        let marks = markers
+            .iter()
+            .map(|(i, m)| (&m.injector, format!("{} {}", m.fingerprint, containers[*i].name)));
         Self {
             labels: labels.collect(),
             annotations: annotations.collect(),

@@ -12,9 +12,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::graft::Outcome;
 use super::namespace::Namespace;
 use super::variables::substitute;
-use super::{Injector, Outcome, Site, graft};
+use super::{Injector, Site, graft};
 use crate::api::spec::{items, text};
 
 pub fn merged(mut base: Value, patch: &Value) -> Value {
@@ -24,7 +25,8 @@ pub fn merged(mut base: Value, patch: &Value) -> Value {
 
 /// A Java injector for every pod, changed by a merge patch.
 pub fn java(name: &str, patch: &Value) -> Injector {
-    let agent = json!({"runtime": "java", "image": "agents/java:1", "path": format!("/{name}.jar")});
+    let agent =
+        json!({"runtime": "java", "image": "agents/java:1", "path": format!("/{name}.jar")});
     Injector::new("shop", name, &merged(json!({"selector": {}, "agent": agent}), patch)).unwrap()
 }
 
@@ -56,16 +58,27 @@ fn names(list: &Value) -> Vec<&str> {
 fn environment(container: &Value, objects: &Value) -> BTreeMap<String, String> {
     let mut env = BTreeMap::new();
     for source in items(&container["envFrom"]) {
-        let name = source["configMapRef"]["name"].as_str().or(source["secretRef"]["name"].as_str()).unwrap();
+        let name = source["configMapRef"]["name"]
+            .as_str()
+            .or(source["secretRef"]["name"].as_str())
+            .unwrap();
         for (key, value) in objects[name].as_object().into_iter().flatten() {
-            env.insert(format!("{}{key}", text(source, "prefix")), value.as_str().unwrap().to_owned());
+            env.insert(
+                format!("{}{key}", text(source, "prefix")),
+                value.as_str().unwrap().to_owned(),
+            );
         }
     }
     for entry in items(&container["env"]) {
-        let value = match entry["valueFrom"].as_object().and_then(|sources| sources.values().next()) {
+        let value = match entry["valueFrom"].as_object().and_then(|sources| sources.values().next())
+        {
             None => Some(substitute(text(entry, "value"), |name| env.get(name).cloned())),
-            Some(field) if field["fieldPath"].is_string() => Some(format!("<{}>", text(field, "fieldPath"))),
-            Some(source) => objects[text(source, "name")][text(source, "key")].as_str().map(str::to_owned),
+            Some(field) if field["fieldPath"].is_string() => {
+                Some(format!("<{}>", text(field, "fieldPath")))
+            }
+            Some(source) => {
+                objects[text(source, "name")][text(source, "key")].as_str().map(str::to_owned)
+            }
         };
         env.extend(value.map(|value| (text(entry, "name").to_owned(), value)));
     }

@@ -26,13 +26,28 @@ pub struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     /// A pod with no `workload` is its own.
-    pub fn new(injector: &'a str, workload: Option<&'a str>, container: &'a str, agent_dir: &'a str) -> Self {
-        Self { injector, workload, container, agent_dir, downward: [false; 3], uses_agent_dir: false, uses_scratch_dir: false }
+    pub fn new(
+        injector: &'a str,
+        workload: Option<&'a str>,
+        container: &'a str,
+        agent_dir: &'a str,
+    ) -> Self {
+        Self {
+            injector,
+            workload,
+            container,
+            agent_dir,
+            downward: [false; 3],
+            uses_agent_dir: false,
+            uses_scratch_dir: false,
+        }
     }
 
     pub fn expand(&mut self, value: &str) -> String {
         let value = substitute(value, |name| match name {
-            "PODGRAFT_WORKLOAD" => Some(self.workload.map_or("$(PODGRAFT_POD)".to_owned(), |name| name.replace('$', "$$"))),
+            "PODGRAFT_WORKLOAD" => Some(
+                self.workload.map_or("$(PODGRAFT_POD)".to_owned(), |name| name.replace('$', "$$")),
+            ),
             "PODGRAFT_CONTAINER" => Some(self.container.to_owned()),
             "PODGRAFT_AGENT_DIR" => {
                 self.uses_agent_dir = true;
@@ -54,9 +69,11 @@ impl<'a> Variables<'a> {
 
     /// The entries that must come before the expanded values.
     pub fn definitions(&self) -> impl Iterator<Item = EnvVar> {
-        DOWNWARD.into_iter().zip(self.downward).filter(|(_, used)| *used).map(|((name, path), _)| {
-            EnvVar::sourced(name, json!({"fieldRef": {"apiVersion": "v1", "fieldPath": path}}))
-        })
+        DOWNWARD.into_iter().zip(self.downward).filter(|(_, used)| *used).map(
+            |((name, path), _)| {
+                EnvVar::sourced(name, json!({"fieldRef": {"apiVersion": "v1", "fieldPath": path}}))
+            },
+        )
     }
 }
 

@@ -23,13 +23,18 @@ pub struct Lines {
 impl Lines {
     pub fn of(&self, path: &str) -> u64 {
         let path = path.trim_start_matches(['.', ']']);
-        let child = if let Some((index, rest)) = path.strip_prefix('[').and_then(|path| path.split_once(']')) {
+        let child = if let Some((index, rest)) =
+            path.strip_prefix('[').and_then(|path| path.split_once(']'))
+        {
             index.parse().ok().and_then(|index: usize| Some((&self.children.get(index)?.1, rest)))
         } else {
             // Keys may hold dots, so the longest one that fits is meant.
             let fields = self.children.iter().filter(|(key, _)| !key.is_empty());
-            let fitting = fields.filter_map(|(key, child)| Some((child, path.strip_prefix(&**key)?)));
-            fitting.filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '['])).min_by_key(|(_, rest)| rest.len())
+            let fitting =
+                fields.filter_map(|(key, child)| Some((child, path.strip_prefix(&**key)?)));
+            fitting
+                .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
+                .min_by_key(|(_, rest)| rest.len())
         };
         child.map_or(self.line, |(child, rest)| child.of(rest))
     }
@@ -44,8 +49,13 @@ impl Lines {
 /// The documents of a file. An error is a line and a cause.
 pub fn parse(source: &str) -> Result<Vec<Node>, (u64, String)> {
     // JSON is YAML, but for values that follow each other with no `---`, as jq prints them.
-    let mut stream = serde_json::Deserializer::from_str(source).into_iter::<&serde_json::value::RawValue>();
-    let values = source.trim_start().starts_with('{').then(|| stream.by_ref().collect::<Result<Vec<_>, _>>().ok()).flatten();
+    let mut stream =
+        serde_json::Deserializer::from_str(source).into_iter::<&serde_json::value::RawValue>();
+    let values = source
+        .trim_start()
+        .starts_with('{')
+        .then(|| stream.by_ref().collect::<Result<Vec<_>, _>>().ok())
+        .flatten();
     let Some(values) = values else { return parse_yaml(source, 0) };
     let (mut nodes, mut rest, mut line) = (Vec::new(), source, 0);
     for value in values {
@@ -78,8 +88,10 @@ fn parse_yaml(source: &str, lines_before: u64) -> Result<Vec<Node>, (u64, String
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Spanned<Node>> = serde_saphyr::from_str_multiple_with_options(source, options)
-        .map_err(|error| (lines_before + error.location().map_or(1, |place| place.line()), error.to_string()))?;
+    let documents: Vec<Spanned<Node>> =
+        serde_saphyr::from_str_multiple_with_options(source, options).map_err(|error| {
+            (lines_before + error.location().map_or(1, |place| place.line()), error.to_string())
+        })?;
     let mut nodes: Vec<_> = documents.into_iter().map(located).collect();
     nodes.iter_mut().for_each(|node| node.lines.shift(lines_before));
     Ok(nodes)
@@ -148,7 +160,11 @@ impl<'de> Visitor<'de> for Builder {
             let key = match key.value.value {
                 Value::String(key) => key,
                 key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
-                _ => return Err(serde::de::Error::custom("a key must be text; is this a template that was not rendered?")),
+                _ => {
+                    return Err(serde::de::Error::custom(
+                        "a key must be text; is this a template that was not rendered?",
+                    ));
+                }
             };
             lines.children.push((key.as_str().into(), field.lines));
             fields.insert(key, field.value);

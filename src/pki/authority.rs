@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use base64::Engine;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PublicKeyData,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -35,8 +38,15 @@ pub struct Certificate {
 impl Certificate {
     fn parse(der: CertificateDer<'static>) -> Option<Self> {
         let validity = x509_parser::parse_x509_certificate(&der).ok()?.1.validity().clone();
-        let issued = Timestamp::from_second(validity.not_before.timestamp()).ok()?.checked_add(BACKDATE).ok()?;
-        Some(Self { der, issued, expires: Timestamp::from_second(validity.not_after.timestamp()).ok()? })
+        let issued = Timestamp::from_second(validity.not_before.timestamp())
+            .ok()?
+            .checked_add(BACKDATE)
+            .ok()?;
+        Some(Self {
+            der,
+            issued,
+            expires: Timestamp::from_second(validity.not_after.timestamp()).ok()?,
+        })
     }
 
     /// The readable certificates in a PEM bundle.
@@ -57,7 +67,8 @@ impl Certificate {
     /// Two thirds into its life, or into `lifetime` if that has since been made shorter.
     pub fn is_due(&self, lifetime: Duration, now: Timestamp) -> bool {
         let life = self.expires.duration_since(self.issued).unsigned_abs().min(lifetime);
-        now >= self.expires || now.duration_since(self.issued).as_secs_f64() >= life.as_secs_f64() * 2.0 / 3.0
+        now >= self.expires
+            || now.duration_since(self.issued).as_secs_f64() >= life.as_secs_f64() * 2.0 / 3.0
     }
 }
 
@@ -73,14 +84,24 @@ pub struct Leaf {
 }
 
 impl Leaf {
-    fn new(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> Result<Self, Error> {
-        let certificate = chain.first().cloned().and_then(Certificate::parse).ok_or(Error::Unreadable)?;
-        let key = CertifiedKey::from_der(chain, key, &rustls::crypto::ring::default_provider())?;
+    fn new(
+        chain: Vec<CertificateDer<'static>>,
+        key: PrivateKeyDer<'static>,
+    ) -> Result<Self, Error> {
+        let certificate =
+            chain.first().cloned().and_then(Certificate::parse).ok_or(Error::Unreadable)?;
+        let key = CertifiedKey::new(chain, rustls::crypto::ring::sign::any_supported_type(&key)?);
+        key.keys_match()?;
         Ok(Self { certificate, key: Arc::new(key) })
     }
 }
 
-fn parameters(name: &str, hosts: Vec<String>, lifetime: Duration, now: Timestamp) -> Result<CertificateParams, Error> {
+fn parameters(
+    name: &str,
+    hosts: Vec<String>,
+    lifetime: Duration,
+    now: Timestamp,
+) -> Result<CertificateParams, Error> {
     let mut parameters = CertificateParams::new(hosts)?;
     let now = time::OffsetDateTime::from(std::time::SystemTime::from(now));
     parameters.not_before = now - BACKDATE.unsigned_abs();
@@ -96,7 +117,8 @@ impl Authority {
         let mut parameters = parameters(&name, Vec::new(), lifetime, now)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let certificate = Certificate::parse(parameters.self_signed(&key)?.der().clone()).ok_or(Error::Unreadable)?;
+        let certificate = Certificate::parse(parameters.self_signed(&key)?.der().clone())
+            .ok_or(Error::Unreadable)?;
         Ok(Self { certificate, key_pem: key.serialize_pem() })
     }
 
@@ -105,7 +127,9 @@ impl Authority {
         let certificate = Certificate::bundle(certificate).into_iter().next()?;
         let key_pem = std::str::from_utf8(key).ok()?.to_owned();
         let (_, parsed) = x509_parser::parse_x509_certificate(&certificate.der).ok()?;
-        let belongs = parsed.is_ca() && parsed.public_key().raw == KeyPair::from_pem(&key_pem).ok()?.subject_public_key_info();
+        let belongs = parsed.is_ca()
+            && parsed.public_key().raw
+                == KeyPair::from_pem(&key_pem).ok()?.subject_public_key_info();
         belongs.then_some(Self { certificate, key_pem })
     }
 
@@ -113,8 +137,14 @@ impl Authority {
         &self.key_pem
     }
 
-    pub fn issue(&self, hosts: &[String], lifetime: Duration, now: Timestamp) -> Result<Leaf, Error> {
-        let issuer = Issuer::from_ca_cert_der(&self.certificate.der, KeyPair::from_pem(&self.key_pem)?)?;
+    pub fn issue(
+        &self,
+        hosts: &[String],
+        lifetime: Duration,
+        now: Timestamp,
+    ) -> Result<Leaf, Error> {
+        let issuer =
+            Issuer::from_ca_cert_der(&self.certificate.der, KeyPair::from_pem(&self.key_pem)?)?;
         let key = KeyPair::generate()?;
         let mut parameters = parameters("podgraft webhook", hosts.to_vec(), lifetime, now)?;
         parameters.use_authority_key_identifier_extension = true;

@@ -24,7 +24,10 @@ pub struct Keyring {
 impl Keyring {
     pub fn parse<'a>(data: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Self> {
         let signer = Authority::parse(data("ca.crt")?, data("ca.key")?)?;
-        Some(Self { signer, retiring: Certificate::bundle(data("retiring.crt").unwrap_or_default()) })
+        Some(Self {
+            signer,
+            retiring: Certificate::bundle(data("retiring.crt").unwrap_or_default()),
+        })
     }
 
     pub fn data(&self) -> BTreeMap<&'static str, String> {
@@ -37,19 +40,32 @@ impl Keyring {
 
     /// What every entry's `caBundle` should be.
     pub fn bundle(&self) -> String {
-        std::iter::once(&self.signer.certificate).chain(&self.retiring).map(Certificate::pem).collect()
+        std::iter::once(&self.signer.certificate)
+            .chain(&self.retiring)
+            .map(Certificate::pem)
+            .collect()
     }
 }
 
 /// What the Secret should become, if it should change. `stored` is `None` where it is absent or
 /// corrupt; replicas may then still be serving under any CA that is `trusted`.
-pub fn next(stored: Option<&Keyring>, trusted: &[Certificate], all_moved: bool, lifetime: Duration, now: Timestamp) -> Result<Option<Keyring>, Error> {
+pub fn next(
+    stored: Option<&Keyring>,
+    trusted: &[Certificate],
+    all_moved: bool,
+    lifetime: Duration,
+    now: Timestamp,
+) -> Result<Option<Keyring>, Error> {
     let old = match stored {
         Some(Keyring { signer, retiring }) if !signer.certificate.is_due(lifetime, now) => {
-            let done = !retiring.is_empty() && all_moved && now.duration_since(signer.certificate.issued) > SETTLE * 2;
+            let done = !retiring.is_empty()
+                && all_moved
+                && now.duration_since(signer.certificate.issued) > SETTLE * 2;
             return Ok(done.then(|| Keyring { signer: signer.clone(), retiring: Vec::new() }));
         }
-        Some(keyring) => std::iter::once(&keyring.signer.certificate).chain(&keyring.retiring).cloned().collect(),
+        Some(keyring) => {
+            std::iter::once(&keyring.signer.certificate).chain(&keyring.retiring).cloned().collect()
+        }
         None => trusted.to_vec(),
     };
     let retiring = old.into_iter().filter(|certificate| certificate.expires > now).collect();
@@ -106,13 +122,17 @@ mod tests {
                 stored = None;
             }
             let trusted = bundles.last().cloned().unwrap_or_default();
-            let moved = stored.as_ref().zip(serving.as_ref()).is_some_and(|(stored, serving)| serving.issuer == stored.signer.certificate);
+            let moved = stored
+                .as_ref()
+                .zip(serving.as_ref())
+                .is_some_and(|(stored, serving)| serving.issuer == stored.signer.certificate);
             stored = next(stored.as_ref(), &trusted, moved, CA, now).unwrap().or(stored);
             let keyring = stored.as_ref().unwrap();
             let signer = &keyring.signer.certificate;
             since = trusted.contains(signer).then(|| since.unwrap_or(now));
             if should_issue(serving.as_ref(), signer, &trusted, since, LEAF, now) {
-                let leaf = keyring.signer.issue(&["a.svc".to_owned()], LEAF, now).unwrap().certificate;
+                let leaf =
+                    keyring.signer.issue(&["a.svc".to_owned()], LEAF, now).unwrap().certificate;
                 serving = Some(Serving { leaf, issuer: signer.clone() });
                 signers.insert(signer.id());
             }
@@ -120,7 +140,10 @@ mod tests {
             if second > 3 {
                 let Serving { leaf, issuer } = serving.as_ref().unwrap();
                 assert!(leaf.expires > now && issuer.expires > now, "expired at {second}");
-                assert!(bundles[bundles.len() - 4..].iter().all(|bundle| bundle.contains(issuer)), "untrusted at {second}");
+                assert!(
+                    bundles[bundles.len() - 4..].iter().all(|bundle| bundle.contains(issuer)),
+                    "untrusted at {second}"
+                );
             }
         }
         assert_eq!((signers.len(), bundles.last().unwrap().len()), (6, 1));

@@ -40,7 +40,11 @@ pub fn router(admission: Admission) -> Router {
 }
 
 fn reply(request: &Request, answer: &Answer) -> Response {
-    ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], answer.write(&request.uid)).into_response()
+    (
+        [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))],
+        answer.write(&request.uid),
+    )
+        .into_response()
 }
 
 async fn pods(State(admission): State<Arc<Admission>>, body: Bytes) -> Response {
@@ -62,8 +66,14 @@ async fn probe(body: Bytes) -> Response {
     match review::read(&body) {
         Ok(request) => {
             let metadata = request.object.as_ref().and_then(|object| object.metadata.as_ref());
-            let nonce = metadata.and_then(|metadata| metadata.annotations.get(keys::PROBE_NONCE)).unwrap_or_default();
-            ([(header::CONNECTION, "close")], reply(&request, &Answer::warning(format!("{}{nonce}", keys::PROBE_REPLY)))).into_response()
+            let nonce = metadata
+                .and_then(|metadata| metadata.annotations.get(keys::PROBE_NONCE))
+                .unwrap_or_default();
+            (
+                [(header::CONNECTION, "close")],
+                reply(&request, &Answer::warning(format!("{}{nonce}", keys::PROBE_REPLY))),
+            )
+                .into_response()
         }
         Err(cause) => (StatusCode::BAD_REQUEST, cause).into_response(),
     }
@@ -72,25 +82,51 @@ async fn probe(body: Bytes) -> Response {
 impl Admission {
     /// The outcome is the label of the metric.
     async fn decide(&self, request: &Request<'_>) -> (&'static str, Answer) {
-        let is_new_pod = request.kind.group.is_empty() && request.kind.kind == "Pod" && request.operation == "CREATE";
+        let is_new_pod = request.kind.group.is_empty()
+            && request.kind.kind == "Pod"
+            && request.operation == "CREATE";
         let Some(pod) = request.object.as_ref().filter(|_| is_new_pod) else {
-            return ("ignored", Answer::warning("podgraft injects only when a pod is created".to_owned()));
+            return (
+                "ignored",
+                Answer::warning("podgraft injects only when a pod is created".to_owned()),
+            );
         };
         let unchanged = |why: &str| {
             tracing::warn!(namespace = &*request.namespace, "admitted a pod unchanged: {why}");
             ("error", Answer::warning(format!("podgraft left this pod unchanged: {why}")))
         };
-        let Some(namespace) = self.namespace(&request.namespace).await else { return unchanged("it has not yet seen the namespace") };
+        let Some(namespace) = self.namespace(&request.namespace).await else {
+            return unchanged("it has not yet seen the namespace");
+        };
         let injectors = self.catalog.reaching(&request.namespace);
-        let site = Site { namespace: &namespace.namespace, helper_image: &self.helper_image, workload: None };
-        let Ok(outcome) = graft(pod, site, &InForce::among(&injectors)) else { return unchanged("a field of the pod has the wrong type") };
+        let site = Site {
+            namespace: &namespace.namespace,
+            helper_image: &self.helper_image,
+            workload: None,
+        };
+        let Ok(outcome) = graft(pod, site, &InForce::among(&injectors)) else {
+            return unchanged("a field of the pod has the wrong type");
+        };
         let label = match (outcome.blocked.is_empty(), outcome.applied.is_empty()) {
             (false, _) => "blocked",
             (true, false) => "injected",
             (true, true) => "unmatched",
         };
-        let patch = if outcome.patch.is_empty() { Vec::new() } else { serde_json::to_vec(&outcome.patch).unwrap_or_default() };
-        (label, Answer { patch, warnings: outcome.warnings().map(|warning| format!("podgraft: {warning}")).collect() })
+        let patch = if outcome.patch.is_empty() {
+            Vec::new()
+        } else {
+            serde_json::to_vec(&outcome.patch).unwrap_or_default()
+        };
+        (
+            label,
+            Answer {
+                patch,
+                warnings: outcome
+                    .warnings()
+                    .map(|warning| format!("podgraft: {warning}"))
+                    .collect(),
+            },
+        )
     }
 
     async fn namespace(&self, name: &str) -> Option<Arc<NamespaceState>> {

@@ -44,10 +44,16 @@ pub struct GroupKind<'a> {
 pub fn read(body: &[u8]) -> Result<Request<'_>, String> {
     let body = std::str::from_utf8(body).map_err(|_| "the body is not UTF-8")?;
     let review: Review = serde_json::from_str(body).map_err(|error| {
-        let fault = if error.is_data() { "is not an AdmissionReview of a pod" } else { "is not whole, valid JSON" };
+        let fault = if error.is_data() {
+            "is not an AdmissionReview of a pod"
+        } else {
+            "is not whole, valid JSON"
+        };
         format!("the body {fault}: see line {}, column {}", error.line(), error.column())
     })?;
-    (review.api_version == API_VERSION).then_some(review.request).ok_or_else(|| format!("only {API_VERSION} is served"))
+    (review.api_version == API_VERSION)
+        .then_some(review.request)
+        .ok_or_else(|| format!("only {API_VERSION} is served"))
 }
 
 #[derive(Default)]
@@ -71,9 +77,16 @@ impl Answer {
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             warnings: &'a [String],
         }
-        let response = serde_json::to_string(&Response { uid, allowed: true, warnings: &self.warnings }).unwrap_or_default();
+        let response =
+            serde_json::to_string(&Response { uid, allowed: true, warnings: &self.warnings })
+                .unwrap_or_default();
         let mut body = String::with_capacity(self.patch.len() * 4 / 3 + response.len() + 128);
-        body.extend([r#"{"apiVersion":""#, API_VERSION, r#"","kind":"AdmissionReview","response":"#, response.trim_end_matches('}')]);
+        body.extend([
+            r#"{"apiVersion":""#,
+            API_VERSION,
+            r#"","kind":"AdmissionReview","response":"#,
+            response.trim_end_matches('}'),
+        ]);
         // Base64 needs no escaping, so the patch skips the JSON writer.
         if !self.patch.is_empty() {
             body += r#","patchType":"JSONPatch","patch":""#;

@@ -41,21 +41,28 @@ pub fn bind(port: u16) -> io::Result<TcpListener> {
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
-    listen(TcpSocket::new_v6(), (Ipv6Addr::UNSPECIFIED, port).into()).or_else(|_| listen(TcpSocket::new_v4(), (Ipv4Addr::UNSPECIFIED, port).into()))
+    listen(TcpSocket::new_v6(), (Ipv6Addr::UNSPECIFIED, port).into())
+        .or_else(|_| listen(TcpSocket::new_v4(), (Ipv4Addr::UNSPECIFIED, port).into()))
 }
 
 /// Returns once the replica is stopping and the last call is answered.
-pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, lifecycle: Arc<Lifecycle>) {
+pub async fn serve(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    lifecycle: Arc<Lifecycle>,
+) {
     let connections = TaskTracker::new();
     while let Some(accepted) = lifecycle.stopping.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
-            Ok(stream) => stream,
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
+        let stream =
+            match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+                Ok(stream) => stream,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
         let (tls, router, lifecycle) = (tls.clone(), router.clone(), Arc::clone(&lifecycle));
         connections.spawn(async move {
             let Some(tls) = tls else { return converse(stream, router, lifecycle).await };
@@ -71,29 +78,43 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rout
     connections.wait().await;
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, lifecycle: Arc<Lifecycle>) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    lifecycle: Arc<Lifecycle>,
+) {
     let (router, draining) = (TowerToHyperService::new(router), &lifecycle.draining);
     let service = service_fn(|request| {
         let response = timeout(REQUEST, router.call(request));
         async move {
             let mut response = match response.await {
                 Ok(Ok(response)) => response,
-                Err(_) => (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time").into_response(),
+                Err(_) => {
+                    (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time").into_response()
+                }
             };
             if draining.is_cancelled() {
-                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         }
     });
     let mut builder = http1::Builder::new();
-    let mut connection = pin!(builder.timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(TokioIo::new(stream), service));
-    let result = if let Some(result) = lifecycle.stopping.run_until_cancelled(connection.as_mut()).await {
-        result
-    } else {
-        connection.as_mut().graceful_shutdown();
-        connection.await
-    };
+    let mut connection = pin!(
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .serve_connection(TokioIo::new(stream), service)
+    );
+    let result =
+        if let Some(result) = lifecycle.stopping.run_until_cancelled(connection.as_mut()).await {
+            result
+        } else {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        };
     if let Err(error) = result {
         tracing::debug!("a connection failed: {error}");
     }

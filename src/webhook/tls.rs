@@ -17,8 +17,11 @@ impl ResolvesServerCert for Resolver {
     }
 }
 
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, and builds with no CMake")]
 pub fn acceptor(certificate: Arc<ArcSwapOption<CertifiedKey>>) -> TlsAcceptor {
-    let mut config = ServerConfig::builder().with_no_client_auth().with_cert_resolver(Arc::new(Resolver(certificate)));
+    let mut config = ServerConfig::builder()
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(Resolver(certificate)));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Arc::new(config).into()
 }

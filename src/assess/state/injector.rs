@@ -43,7 +43,9 @@ impl InjectorState {
 
     /// The condition, if it describes the current generation.
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
-        self.status.condition(type_).filter(|condition| condition.observed_generation == self.generation)
+        self.status
+            .condition(type_)
+            .filter(|condition| condition.observed_generation == self.generation)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -57,7 +59,10 @@ impl InjectorState {
     /// Whether pods are judged and injected by the same facts under both.
     pub fn serves_as(&self, other: &Self) -> bool {
         let (a, b) = (&self.status, &other.status);
-        self.uid == other.uid && a.accepted == b.accepted && a.image_env == b.image_env && a.trial == b.trial
+        self.uid == other.uid
+            && a.accepted == b.accepted
+            && a.image_env == b.image_env
+            && a.trial == b.trial
     }
 
     /// How kubectl names it, for messages.
@@ -81,9 +86,11 @@ impl Slim for InjectorState {
         }
         let Object { metadata, spec, status } = serde_json::from_str(json)?;
         // A status that cannot be read is written anew.
-        let status: Status = status.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+        let status: Status =
+            status.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
         let in_force = status.accepted.as_ref().and_then(|accepted| {
-            let injector = Injector::new(&metadata.namespace, &metadata.name, &accepted.spec).ok()?;
+            let injector =
+                Injector::new(&metadata.namespace, &metadata.name, &accepted.spec).ok()?;
             let keeps_image_env = status.image_env.as_ref().is_some_and(|env| env.preserved);
             Some(Arc::new(Injector { keeps_image_env, trial: status.trial.clone(), ..injector }))
         });

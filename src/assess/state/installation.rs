@@ -46,8 +46,13 @@ impl Registration {
     /// Why the API server does not call the webhook for such a pod.
     pub fn excludes(&self, pod: &Subject, namespace: &Namespace) -> Option<String> {
         let entry = self.entry(keys::PODS_ENTRY)?;
-        let by_namespace = entry.namespace_selector.unmet(|key| namespace.label(key)).map(|unmet| ("namespaceSelector", unmet));
-        let (selector, unmet) = by_namespace.or_else(|| Some(("objectSelector", entry.object_selector.unmet(|key| pod.labels.get(key))?)))?;
+        let by_namespace = entry
+            .namespace_selector
+            .unmet(|key| namespace.label(key))
+            .map(|unmet| ("namespaceSelector", unmet));
+        let (selector, unmet) = by_namespace.or_else(|| {
+            Some(("objectSelector", entry.object_selector.unmet(|key| pod.labels.get(key))?))
+        })?;
         Some(format!("the webhook's {selector} {unmet}"))
     }
 }
@@ -62,9 +67,13 @@ impl Slim for Registration {
             webhooks: Vec<Entry>,
         }
         let Object { metadata, webhooks } = serde_json::from_str(json)?;
-        let writes = metadata.managed_fields.iter().filter(|manager| &*manager.manager != keys::FIELD_MANAGER && manager.fields.mentions("Selector"));
+        let writes = metadata.managed_fields.iter().filter(|manager| {
+            &*manager.manager != keys::FIELD_MANAGER && manager.fields.mentions("Selector")
+        });
         Ok(Self {
-            changed: writes.map(|manager| manager.time).fold(metadata.creation_timestamp, Timestamp::max),
+            changed: writes
+                .map(|manager| manager.time)
+                .fold(metadata.creation_timestamp, Timestamp::max),
             uid: metadata.uid.into(),
             resource_version: metadata.resource_version.into(),
             entries: webhooks,

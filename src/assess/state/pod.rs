@@ -79,12 +79,24 @@ pub struct Trouble {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Symptom {
-    CannotPull { image: Box<str>, message: Box<str> },
-    CannotCreate { message: Box<str> },
+    CannotPull {
+        image: Box<str>,
+        message: Box<str>,
+    },
+    CannotCreate {
+        message: Box<str>,
+    },
     /// `recovered` is when it last started, if it is now running and ready.
-    Exited { code: i32, twice: bool, message: Box<str>, recovered: Option<Timestamp> },
+    Exited {
+        code: i32,
+        twice: bool,
+        message: Box<str>,
+        recovered: Option<Timestamp>,
+    },
     /// The helper could not carry the application's value, and left the agent out.
-    Refused { message: Box<str> },
+    Refused {
+        message: Box<str>,
+    },
 }
 
 #[derive(Default, Deserialize)]
@@ -142,21 +154,31 @@ impl ContainerStatus {
     }
 
     fn has_run(&self) -> bool {
-        self.state.running.is_some() || self.state.terminated.is_some() || self.restart_count > 0 || self.last_state.terminated.is_some()
+        self.state.running.is_some()
+            || self.state.terminated.is_some()
+            || self.restart_count > 0
+            || self.last_state.terminated.is_some()
     }
 
     fn symptom(&self) -> Option<Symptom> {
-        let clip = |message: &str| Box::from(&message.trim()[..message.trim().floor_char_boundary(400)]);
+        let clip =
+            |message: &str| Box::from(&message.trim()[..message.trim().floor_char_boundary(400)]);
         if let Some(Detail { reason, message, .. }) = &self.state.waiting {
             if reason.contains("Image") || reason == "RegistryUnavailable" {
-                return Some(Symptom::CannotPull { image: self.image.clone(), message: clip(message) });
+                return Some(Symptom::CannotPull {
+                    image: self.image.clone(),
+                    message: clip(message),
+                });
             } else if reason.starts_with("CreateContainer") {
                 return Some(Symptom::CannotCreate { message: clip(message) });
             }
         }
         let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
         if end.exit_code == 0 {
-            let refusal = end.message.strip_prefix(REFUSAL).filter(|_| self.name.starts_with(CAPTURE_PREFIX))?;
+            let refusal = end
+                .message
+                .strip_prefix(REFUSAL)
+                .filter(|_| self.name.starts_with(CAPTURE_PREFIX))?;
             return Some(Symptom::Refused { message: clip(refusal) });
         }
         // Only podgraft's own commands are quoted: another's last words may hold its environment.
@@ -164,30 +186,62 @@ impl ContainerStatus {
         Some(Symptom::Exited {
             code: end.exit_code,
             twice: self.restart_count + u32::from(self.state.running.is_none()) >= 2,
-            message: clip(if quotable && !end.message.is_empty() { &end.message } else { &end.reason }),
-            recovered: self.state.running.as_ref().and_then(|running| running.started_at).filter(|_| self.ready),
+            message: clip(if quotable && !end.message.is_empty() {
+                &end.message
+            } else {
+                &end.reason
+            }),
+            recovered: self
+                .state
+                .running
+                .as_ref()
+                .and_then(|running| running.started_at)
+                .filter(|_| self.ready),
         })
     }
 }
 
-fn carried(marker: &Marker, subject: &Subject, status: &Status, ready_since: Option<Timestamp>) -> Carried {
+fn carried(
+    marker: &Marker,
+    subject: &Subject,
+    status: &Status,
+    ready_since: Option<Timestamp>,
+) -> Carried {
     let added = &marker.record.init_containers;
-    let added_statuses = || status.init_container_statuses.iter().filter(|status| added.iter().any(|name| **name == *status.name));
-    let is_chosen = |name: &str| subject.marks().any(|(injector, _, container)| injector == marker.injector && container == name);
+    let added_statuses = || {
+        status
+            .init_container_statuses
+            .iter()
+            .filter(|status| added.iter().any(|name| **name == *status.name))
+    };
+    let is_chosen = |name: &str| {
+        subject
+            .marks()
+            .any(|(injector, _, container)| injector == marker.injector && container == name)
+    };
     let chosen = || status.container_statuses.iter().filter(|status| is_chosen(&status.name));
-    let is_up = |status: &&ContainerStatus| status.has_succeeded() || status.started == Some(true) && !status.name.starts_with(keys::NAME_PREFIX);
+    let is_up = |status: &&ContainerStatus| {
+        status.has_succeeded()
+            || status.started == Some(true) && !status.name.starts_with(keys::NAME_PREFIX)
+    };
     let trouble = |status: &ContainerStatus, added: bool| {
         let symptom = status.symptom()?;
         // A capture container has the application's image and sources, and so their faults.
-        let borrowed = status.name.starts_with(CAPTURE_PREFIX) && matches!(symptom, Symptom::CannotPull { .. } | Symptom::CannotCreate { .. });
+        let borrowed = status.name.starts_with(CAPTURE_PREFIX)
+            && matches!(symptom, Symptom::CannotPull { .. } | Symptom::CannotCreate { .. });
         Some(Trouble { container: status.name.clone(), ours: added && !borrowed, symptom })
     };
     Carried {
         injector: marker.injector.as_str().into(),
         fingerprint: marker.fingerprint.as_str().into(),
-        delivered: chosen().any(ContainerStatus::has_run) || !added.is_empty() && added_statuses().filter(is_up).count() == added.len(),
-        steady_since: ready_since.filter(|_| added_statuses().chain(chosen()).all(|status| status.restart_count == 0)),
-        troubles: added_statuses().filter_map(|s| trouble(s, true)).chain(chosen().filter_map(|s| trouble(s, false))).collect(),
+        delivered: chosen().any(ContainerStatus::has_run)
+            || !added.is_empty() && added_statuses().filter(is_up).count() == added.len(),
+        steady_since: ready_since
+            .filter(|_| added_statuses().chain(chosen()).all(|status| status.restart_count == 0)),
+        troubles: added_statuses()
+            .filter_map(|s| trouble(s, true))
+            .chain(chosen().filter_map(|s| trouble(s, false)))
+            .collect(),
     }
 }
 
@@ -204,16 +258,27 @@ impl Slim for PodState {
         let view: PodView = serde_json::from_str(json)?;
         let markers = marker::read(&view);
         let subject = Subject::new(&view, &markers);
-        let condition = |type_: &str| status.conditions.iter().find(|condition| condition.type_ == type_);
+        let condition =
+            |type_: &str| status.conditions.iter().find(|condition| condition.type_ == type_);
         let ready = condition("Ready").filter(|ready| ready.status == "True");
         let mut grafts: Vec<Carried> = Vec::new();
         for (_, marker) in &markers {
             if grafts.iter().all(|graft| *graft.injector != marker.injector) {
-                grafts.push(carried(marker, &subject, &status, ready.and_then(|ready| ready.last_transition_time)));
+                grafts.push(carried(
+                    marker,
+                    &subject,
+                    &status,
+                    ready.and_then(|ready| ready.last_transition_time),
+                ));
             }
         }
         // Times are whole seconds, so a second manager counts as a later write.
-        let written_later = |field| metadata.writes(field).enumerate().any(|(i, time)| i > 0 || time > metadata.creation_timestamp);
+        let written_later = |field| {
+            metadata
+                .writes(field)
+                .enumerate()
+                .any(|(i, time)| i > 0 || time > metadata.creation_timestamp)
+        };
         Ok(Self {
             created: metadata.creation_timestamp,
             owner: Owner::of(&view),
@@ -227,7 +292,8 @@ impl Slim for PodState {
             relabelled: written_later("f:labels") || written_later("f:podgraft.dev/"),
             reannotated: written_later("f:annotations"),
             grafts: grafts.into(),
-            condition: condition(keys::CONVERGED).map(|ours| Written::new(Reason::parse(&ours.reason), &ours.message)),
+            condition: condition(keys::CONVERGED)
+                .map(|ours| Written::new(Reason::parse(&ours.reason), &ours.message)),
             subject,
             name: metadata.name,
             uid: metadata.uid,
@@ -238,8 +304,13 @@ impl Slim for PodState {
     fn succeed(&mut self, previous: &Self, _: Timestamp) {
         if self.uid == previous.uid {
             let (now, before) = (&self.subject, &previous.subject);
-            let opted_in = [keys::SKIP, keys::CONTAINERS].iter().any(|key| now.annotations.get(key) != before.annotations.get(key));
-            self.relabelled |= previous.relabelled || opted_in || now.labels != before.labels || now.containers != before.containers;
+            let opted_in = [keys::SKIP, keys::CONTAINERS]
+                .iter()
+                .any(|key| now.annotations.get(key) != before.annotations.get(key));
+            self.relabelled |= previous.relabelled
+                || opted_in
+                || now.labels != before.labels
+                || now.containers != before.containers;
             self.reannotated |= previous.reannotated || now.annotations != before.annotations;
         }
     }

@@ -81,14 +81,24 @@ fn untouchable(metadata: &Meta, spec: &Spec) -> serde_json::Result<Option<&'stat
     let forbids = |found| found == Some("false");
     let rules = [
         (metadata.deletion_timestamp.is_some(), "is being deleted"),
-        (forbids(metadata.annotations.get(keys::RESTART)) || forbids(metadata.labels.get(keys::RESTART)), "says podgraft.dev/restart: \"false\""),
+        (
+            forbids(metadata.annotations.get(keys::RESTART))
+                || forbids(metadata.labels.get(keys::RESTART)),
+            "says podgraft.dev/restart: \"false\"",
+        ),
         (owners.iter().any(|owner| owner["controller"] == true), "belongs to another controller"),
         (spec.paused, "is paused"),
-        (spec.strategy["type"] == "Recreate", "has the Recreate strategy, so a restart is an outage"),
+        (
+            spec.strategy["type"] == "Recreate",
+            "has the Recreate strategy, so a restart is an outage",
+        ),
         (spec.strategy["type"] == "OnDelete", "has the OnDelete strategy"),
         (spec.strategy["rollingUpdate"]["partition"].as_i64() > Some(0), "is partitioned"),
         // Only a StatefulSet has a pod management policy, and the API server always fills it in.
-        (spec.pod_management_policy.is_some() && spec.replicas == Some(1), "has one replica, so a restart is an outage"),
+        (
+            spec.pod_management_policy.is_some() && spec.replicas == Some(1),
+            "has one replica, so a restart is an outage",
+        ),
     ];
     Ok(rules.into_iter().find_map(|(applies, why)| applies.then_some(why)))
 }
@@ -108,7 +118,10 @@ impl Slim for WorkloadState {
         let count = |field: &str| status[field].as_i64().unwrap_or(0);
         let (wanted, counts) = match spec.replicas {
             Some(replicas) => (replicas, ["replicas", "updatedReplicas", "availableReplicas"]),
-            None => (count("desiredNumberScheduled"), ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"]),
+            None => (
+                count("desiredNumberScheduled"),
+                ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
+            ),
         };
         let observed = count("observedGeneration") >= metadata.generation;
         Ok(Self {
@@ -116,8 +129,14 @@ impl Slim for WorkloadState {
             template: Subject::new(&spec.template, &marker::read(&spec.template)),
             untouchable: untouchable(&metadata, &spec)?,
             settled: observed && counts.iter().all(|field| count(field) == wanted),
-            stalled: observed && items(&status["conditions"]).iter().any(|c| text(c, "reason") == "ProgressDeadlineExceeded"),
-            record: metadata.annotations.get(keys::RESTARTED).and_then(|record| serde_json::from_str(record).ok()),
+            stalled: observed
+                && items(&status["conditions"])
+                    .iter()
+                    .any(|c| text(c, "reason") == "ProgressDeadlineExceeded"),
+            record: metadata
+                .annotations
+                .get(keys::RESTARTED)
+                .and_then(|record| serde_json::from_str(record).ok()),
             uid: metadata.uid,
         })
     }

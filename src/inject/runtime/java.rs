@@ -14,7 +14,8 @@ pub fn activation(variable: &str, layout: &Layout, options: &str) -> Join {
 
 /// Keeps the options one word. A variable that is not podgraft's may hold a space too.
 fn quoted(options: &str) -> String {
-    let foreign = crate::api::validation::references(options).any(|(_, name)| !name.starts_with(crate::api::keys::ENV_PREFIX));
+    let foreign = crate::api::validation::references(options)
+        .any(|(_, name)| !name.starts_with(crate::api::keys::ENV_PREFIX));
     if foreign || options.contains(|c: char| c.is_whitespace() || c == '"' || c == '\'') {
         format!("\"{}\"", options.replace('"', "\"'\"'\""))
     } else {
@@ -24,7 +25,9 @@ fn quoted(options: &str) -> String {
 
 fn agent_paths(options: &str) -> impl Iterator<Item = &str> {
     options.split("-javaagent:").skip(1).filter_map(|rest| {
-        rest.trim_start_matches(['"', '\'']).split(|c: char| c.is_whitespace() || "=\"'".contains(c)).next()
+        rest.trim_start_matches(['"', '\''])
+            .split(|c: char| c.is_whitespace() || "=\"'".contains(c))
+            .next()
     })
 }
 
@@ -38,11 +41,18 @@ pub fn agent_files(options: &str) -> impl Iterator<Item = &str> {
 }
 
 pub fn rival(layout: &Layout, loaded: &Loaded) -> Option<String> {
-    let texts = loaded.env.iter().map(|&(_, value)| value).chain(loaded.words.iter().map(String::as_str));
-    let grafted = loaded.grafted.iter().filter(|(runtime, _)| *runtime == Runtime::Java).map(|(_, entry)| entry.as_str());
+    let texts =
+        loaded.env.iter().map(|&(_, value)| value).chain(loaded.words.iter().map(String::as_str));
+    let grafted = loaded
+        .grafted
+        .iter()
+        .filter(|(runtime, _)| *runtime == Runtime::Java)
+        .map(|(_, entry)| entry.as_str());
     let name = file_name(&layout.entry);
     let mut paths = texts.flat_map(agent_paths).chain(grafted);
-    paths.any(|path| path != layout.entry && file_name(path) == name).then(|| format!("a -javaagent named {name}"))
+    paths
+        .any(|path| path != layout.entry && file_name(path) == name)
+        .then(|| format!("a -javaagent named {name}"))
 }
 
 /// The same options on one line, with double quotes wherever they can stand for single ones.

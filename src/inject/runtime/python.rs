@@ -27,7 +27,11 @@ pub fn activation(variable: &str, layout: &Layout) -> Vec<Join> {
 }
 
 pub fn rival(loaded: &Loaded) -> Option<String> {
-    let paths = loaded.env.iter().filter(|(name, _)| *name == "PYTHONPATH").flat_map(|(_, value)| value.split(':'));
+    let paths = loaded
+        .env
+        .iter()
+        .filter(|(name, _)| *name == "PYTHONPATH")
+        .flat_map(|(_, value)| value.split(':'));
     let mut foreign = paths.filter(|path| !path.starts_with(crate::api::keys::MOUNT_ROOT));
     let has_one = loaded.grafted.iter().any(|(runtime, _)| *runtime == Runtime::Python)
         || foreign.any(|path| BOOTSTRAPS.iter().any(|bootstrap| path.contains(bootstrap)));

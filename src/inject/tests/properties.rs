@@ -24,11 +24,16 @@ fn own_entry() -> impl Strategy<Value = Value> {
         source("full", true),
         source("empty", true),
     ];
-    (select(VARIABLES), select(values)).prop_map(|(name, value)| merged(json!({"name": name}), &value))
+    (select(VARIABLES), select(values))
+        .prop_map(|(name, value)| merged(json!({"name": name}), &value))
 }
 
 fn any_pod() -> impl Strategy<Value = Value> {
-    let sources = vec![json!({"secretRef": {"name": "full"}}), json!({"configMapRef": {"name": "empty"}}), json!({"prefix": "PYTHON", "secretRef": {"name": "full"}})];
+    let sources = vec![
+        json!({"secretRef": {"name": "full"}}),
+        json!({"configMapRef": {"name": "empty"}}),
+        json!({"prefix": "PYTHON", "secretRef": {"name": "full"}}),
+    ];
     let extras = vec![
         json!({}),
         json!({"metadata": {"labels": {"a/b~c": "x", "ours": "own"}, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "own"}}}),
@@ -45,8 +50,15 @@ fn any_pod() -> impl Strategy<Value = Value> {
 }
 
 /// The longest legal names, which differ only at the end.
-fn any_injectors(modes: &'static [&'static str], env_files: bool) -> impl Strategy<Value = Vec<Injector>> {
-    let entry = (select(VARIABLES), select(modes), select(&["ours", "at-$(PODGRAFT_POD)", "$(PODGRAFT_SCRATCH_DIR)/x"][..]))
+fn any_injectors(
+    modes: &'static [&'static str],
+    env_files: bool,
+) -> impl Strategy<Value = Vec<Injector>> {
+    let entry = (
+        select(VARIABLES),
+        select(modes),
+        select(&["ours", "at-$(PODGRAFT_POD)", "$(PODGRAFT_SCRATCH_DIR)/x"][..]),
+    )
         .prop_map(|(name, mode, value)| json!({"name": name, "mode": mode, "value": value}));
     let extras = vec![
         json!({}),
@@ -54,13 +66,28 @@ fn any_injectors(modes: &'static [&'static str], env_files: bool) -> impl Strate
         json!({"podLabels": {"ours": "1"}, "podAnnotations": {"a/b": "~"}, "volumes": [{"name": "v", "emptyDir": {}}],
             "agent": {"imagePullSecrets": [{"name": "pull"}], "envFrom": [{"secretRef": {"name": "empty"}}], "volumeMounts": [{"name": "v", "mountPath": "/v"}]}}),
     ];
-    let choices = (select(&["java", "python", "custom"][..]), select(&["Copy", "Helper", "ImageVolume"][..]), any::<bool>());
+    let choices = (
+        select(&["java", "python", "custom"][..]),
+        select(&["Copy", "Helper", "ImageVolume"][..]),
+        any::<bool>(),
+    );
     vec((choices, vec(entry, 0..3), select(extras)), 0..3).prop_map(move |all| {
-        let injectors = all.into_iter().enumerate().map(|(i, ((runtime, delivery, keeps), env, extra))| {
-            let spec = merged(json!({"agent": {"runtime": runtime, "delivery": delivery, "env": env}}), &json!({}));
-            let spec = if extra.get("agent") == Some(&Value::Null) { extra } else { merged(spec, &extra) };
-            Injector { keeps_image_env: keeps && env_files, ..java(&format!("{}{i}", "i".repeat(62)), &spec) }
-        });
+        let injectors =
+            all.into_iter().enumerate().map(|(i, ((runtime, delivery, keeps), env, extra))| {
+                let spec = merged(
+                    json!({"agent": {"runtime": runtime, "delivery": delivery, "env": env}}),
+                    &json!({}),
+                );
+                let spec = if extra.get("agent") == Some(&Value::Null) {
+                    extra
+                } else {
+                    merged(spec, &extra)
+                };
+                Injector {
+                    keeps_image_env: keeps && env_files,
+                    ..java(&format!("{}{i}", "i".repeat(62)), &spec)
+                }
+            });
         injectors.collect()
     })
 }

@@ -20,9 +20,13 @@ fn a_full_graft() {
         "volumes": [{"name": "logs", "emptyDir": {}}],
         "podLabels": {"traced": "yes"},
     });
-    let mut pod = pod(&json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Dfoo=bar"}, {"name": "LEVEL", "value": "debug"}]}));
+    let mut pod = pod(
+        &json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Dfoo=bar"}, {"name": "LEVEL", "value": "debug"}]}),
+    );
     pod["spec"]["initContainers"] = json!([{"name": "restore", "image": "restore:1"}]);
-    insta::assert_snapshot!(serde_saphyr::to_string(&admit(&pod, &[java("otel", &injector)])).unwrap());
+    insta::assert_snapshot!(
+        serde_saphyr::to_string(&admit(&pod, &[java("otel", &injector)])).unwrap()
+    );
 }
 
 #[test]
@@ -34,13 +38,19 @@ fn the_copy_takes_the_cpu_and_memory_of_the_largest_chosen_container() {
         container("istio-proxy", json!({"limits": {"memory": "9Gi"}})),
         container("large", large),
     ]}});
-    assert_eq!(courier(&pod, &Namespace::default())["resources"], json!({"limits": {"memory": "1Gi"}, "requests": {"cpu": "1"}}));
+    assert_eq!(
+        courier(&pod, &Namespace::default())["resources"],
+        json!({"limits": {"memory": "1Gi"}, "requests": {"cpu": "1"}})
+    );
     assert_eq!(courier(&super::pod(&json!({})), &Namespace::default()).get("resources"), None);
 }
 
 #[test]
 fn the_copy_runs_as_the_container_else_the_pod_else_nobody_in_particular() {
-    let openshift = Namespace { annotations: [("openshift.io/sa.scc.uid-range", "1000/10")].into_iter().collect(), ..Namespace::default() };
+    let openshift = Namespace {
+        annotations: [("openshift.io/sa.scc.uid-range", "1000/10")].into_iter().collect(),
+        ..Namespace::default()
+    };
     let plain = Namespace::default();
     for (namespace, container, of_pod, expected) in [
         (&plain, json!({"runAsUser": 7}), json!({"runAsUser": 8}), json!([7, true])),
@@ -48,7 +58,12 @@ fn the_copy_runs_as_the_container_else_the_pod_else_nobody_in_particular() {
         (&plain, json!({}), json!({}), json!([65532, true])),
         (&openshift, json!({}), json!({}), json!([null, true])),
         (&plain, json!({}), json!({"runAsUser": 0}), json!([0, null])),
-        (&plain, json!({"runAsUser": 0, "runAsNonRoot": false}), json!({"runAsNonRoot": true}), json!([0, false])),
+        (
+            &plain,
+            json!({"runAsUser": 0, "runAsNonRoot": false}),
+            json!({"runAsNonRoot": true}),
+            json!([0, false]),
+        ),
     ] {
         let mut pod = pod(&json!({"securityContext": container}));
         pod["spec"]["securityContext"] = of_pod;
@@ -61,18 +76,33 @@ fn the_copy_runs_as_the_container_else_the_pod_else_nobody_in_particular() {
 fn each_delivery_adds_its_own_containers() {
     for (agent, commands) in [
         (json!({}), json!([["cp", "-f", "/a.jar", "/podgraft/a"]])),
-        (json!({"path": "/lib/", "entry": "a.jar"}), json!([["cp", "-Rf", "/lib/.", "/podgraft/a"]])),
+        (
+            json!({"path": "/lib/", "entry": "a.jar"}),
+            json!([["cp", "-Rf", "/lib/.", "/podgraft/a"]]),
+        ),
         (json!({"delivery": "ImageVolume"}), json!([])),
         (
             json!({"delivery": "Helper"}),
             json!([
-                ["/usr/local/bin/podgraft", "helper", "copy", "/usr/local/bin/podgraft", "/podgraft/.helper"],
+                [
+                    "/usr/local/bin/podgraft",
+                    "helper",
+                    "copy",
+                    "/usr/local/bin/podgraft",
+                    "/podgraft/.helper"
+                ],
                 ["/podgraft/.helper/podgraft", "helper", "copy", "/a.jar", "/podgraft/a"],
             ]),
         ),
     ] {
         let pod = admit(&pod(&json!({})), &[java("a", &json!({"agent": agent}))]);
-        assert_eq!(items(&pod["spec"]["initContainers"]).iter().map(|c| c["command"].clone()).collect::<Value>(), commands);
+        assert_eq!(
+            items(&pod["spec"]["initContainers"])
+                .iter()
+                .map(|c| c["command"].clone())
+                .collect::<Value>(),
+            commands
+        );
     }
 }
 
@@ -80,8 +110,12 @@ fn each_delivery_adds_its_own_containers() {
 fn cluster_injectors_go_first_and_shadow_namespaced_ones() {
     let cluster = |name| Arc::new(Injector { namespace: String::new(), ..java(name, &json!({})) });
     let namespaced = |name| Arc::new(java(name, &json!({})));
-    let mut injectors = vec![namespaced("b"), namespaced("z"), cluster("z"), namespaced("a"), cluster("y")];
+    let mut injectors =
+        vec![namespaced("b"), namespaced("z"), cluster("z"), namespaced("a"), cluster("y")];
     Injector::arrange(&mut injectors);
-    let order: Vec<_> = injectors.iter().map(|injector| format!("{}/{}", injector.namespace, injector.name)).collect();
+    let order: Vec<_> = injectors
+        .iter()
+        .map(|injector| format!("{}/{}", injector.namespace, injector.name))
+        .collect();
     assert_eq!(order, ["/y", "/z", "shop/a", "shop/b"]);
 }

@@ -1,0 +1,14 @@
+# The same image as `make image`: one static binary, not root.
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY src src
+RUN target=$(rustc --print host-tuple) \
+    && RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target "$target" \
+    && cp "target/$target/release/podgraft" /podgraft
+
+FROM scratch
+COPY --from=build /podgraft /usr/local/bin/podgraft
+ENV PATH=/usr/local/bin
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/podgraft"]

@@ -1,0 +1,58 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: podgraft
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "podgraft.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podgraft
+  labels:
+    {{- include "podgraft.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [podgraft.dev], resources: [agentinjectors, clusteragentinjectors], verbs: [list, watch]}
+  - {apiGroups: [podgraft.dev], resources: [agentinjectors/status, clusteragentinjectors/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # A volume's missing Secret shows only in an event.
+  - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch{{ if .Values.rollout.enabled }}, get, patch{{ end }}]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [podgraft]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: podgraft
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "podgraft.labels" . | nindent 4 }}
+rules:
+  # It is created by server-side apply, to which resourceNames applies.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [podgraft-ca], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
+  # Only ever as dry runs: of each new graft, and of the probe.
+  - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+  - {apiGroups: [podgraft.dev], resources: [agentinjectors], verbs: [create]}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: podgraft
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "podgraft.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: podgraft}
+subjects:
+  - {kind: ServiceAccount, name: podgraft, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,15 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: podgraft
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "podgraft.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "podgraft.selector" . | nindent 4 }}
+  ports:
+    # By name, so that old and new pods both serve while an upgrade changes the port.
+    - name: https
+      port: 443
+      targetPort: webhook

@@ -1,0 +1,48 @@
+{{- $excluded := concat (list "kube-system" .Release.Namespace) .Values.excludedNamespaces | uniq }}
+{{- $namespaces := deepCopy .Values.webhook.namespaceSelector }}
+{{- $exclusion := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $excluded }}
+{{- $_ := set $namespaces "matchExpressions" (prepend ($namespaces.matchExpressions | default list) $exclusion) }}
+# podgraft writes caBundle, so the chart never renders it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: podgraft
+  labels:
+    {{- include "podgraft.labels" . | nindent 4 }}
+    podgraft.dev/webhook: main
+  annotations:
+    # Keeps AKS from rewriting the selectors.
+    admissions.enforcer/disabled: "true"
+webhooks:
+  - name: pods.podgraft.dev
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    clientConfig:
+      service: {name: podgraft, namespace: {{ .Release.Namespace | quote }}, path: /pods, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      {{- toYaml $namespaces | nindent 6 }}
+    {{- with .Values.webhook.objectSelector }}
+    objectSelector:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+  # Fail-closed, so that the API server's own error comes back. Only the probe's dry run matches.
+  - name: probe.podgraft.dev
+    failurePolicy: Fail
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    clientConfig:
+      service: {name: podgraft, namespace: {{ .Release.Namespace | quote }}, path: /probe, port: 443}
+    rules:
+      - {apiGroups: [podgraft.dev], apiVersions: [v1alpha1], resources: [agentinjectors], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    objectSelector:
+      matchLabels:
+        podgraft.dev/probe: "true"

@@ -1,0 +1,51 @@
+# docs/chart.md describes each value.
+image:
+  repository: podgraft
+  tag: dev
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+
+webhook:
+  # Unset: 10250, which managed clusters open from the control plane; 10270 with hostNetwork.
+  port: null
+  timeoutSeconds: 5
+  namespaceSelector: {}
+  objectSelector: {}
+hostNetwork: false
+excludedNamespaces: []
+
+tls:
+  mode: self
+  caLifetime: 365d
+  leafLifetime: 7d
+
+allowedImages: ["*"]
+
+rollout:
+  enabled: true
+  maxConcurrent: 3
+  timeout: 10m
+
+injectors: []
+
+metrics:
+  port: 10271
+log:
+  level: info
+  format: text
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 512Mi
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}

@@ -1,0 +1,50 @@
+//! What every cluster test uses: a turn at the cluster, a namespace, commands, and waiting.
+
+mod api;
+mod command;
+mod namespace;
+mod objects;
+mod turn;
+
+use std::time::{Duration, Instant};
+
+pub use api::{find, get, list};
+pub use command::{Run, helm, kubectl, lab, podgraft};
+pub use namespace::Namespace;
+pub use objects::*;
+pub use serde_json::{Value, json};
+pub use turn::{Exclusive, exclusive, shared};
+
+/// Generous: two cores run the whole cluster, and no test measures speed.
+const PATIENCE: Duration = Duration::from_mins(3);
+
+/// Waits for `attempt` to succeed. Its last error is the failure's message.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(seen) => assert!(
+                began.elapsed() < PATIENCE,
+                "timed out waiting for {what}; last saw: {seen}"
+            ),
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+/// For `eventually`: the value, once it passes.
+pub fn when<T: std::fmt::Debug>(value: T, passes: impl FnOnce(&T) -> bool) -> Result<T, String> {
+    if passes(&value) { Ok(value) } else { Err(format!("{value:?}")) }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Whether the cluster has env files and image volumes.
+pub fn is_recent() -> bool {
+    text(&get("/version")["minor"]).parse::<u32>().unwrap() >= 35
+}

@@ -1,0 +1,33 @@
+//! Reads from the API server. Polling by kubectl would take the cores that the cluster needs.
+
+use std::sync::LazyLock;
+
+use kube::Client;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+static CLIENT: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
+    let runtime = Runtime::new().unwrap();
+    let client = runtime.block_on(Client::try_default()).unwrap();
+    (runtime, client)
+});
+
+/// The answer to a request, as text.
+pub fn send(request: http::Request<Vec<u8>>) -> Result<String, String> {
+    let (runtime, client) = &*CLIENT;
+    runtime.block_on(client.request_text(request)).map_err(|error| error.to_string())
+}
+
+pub fn find(path: &str) -> Result<Value, String> {
+    Ok(serde_json::from_str(&send(http::Request::get(path).body(Vec::new()).unwrap())?).unwrap())
+}
+
+#[track_caller]
+pub fn get(path: &str) -> Value {
+    find(path).unwrap()
+}
+
+#[track_caller]
+pub fn list(path: &str) -> Vec<Value> {
+    super::items(&get(path)["items"]).to_vec()
+}

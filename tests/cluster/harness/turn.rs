@@ -1,0 +1,80 @@
+//! Tests share the cluster and the default install. One that changes either takes it alone, and
+//! whoever comes next puts it back.
+
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::{Value, eventually, helm, kubectl, lab, list, when};
+
+static CLUSTER: RwLock<()> = RwLock::new(());
+/// Whether the install is known to be the default one.
+static PRISTINE: Mutex<bool> = Mutex::new(false);
+
+pub const INSTALL: &str =
+    "upgrade --install podgraft ./chart -n podgraft --reset-values --wait --timeout 3m";
+
+fn restore() {
+    let mut pristine = PRISTINE.lock().unwrap_or_else(PoisonError::into_inner);
+    if !*pristine {
+        let labels = serde_json::json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let namespace = serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "podgraft", "labels": labels}});
+        kubectl("apply -f -").input(namespace).ok();
+        helm(INSTALL).ok();
+        Exclusive::settled_replicas(2);
+        *pristine = true;
+    }
+}
+
+/// A turn beside other tests. It must keep to its own namespaces.
+#[must_use]
+pub fn shared() -> RwLockReadGuard<'static, ()> {
+    let turn = CLUSTER.read().unwrap_or_else(PoisonError::into_inner);
+    restore();
+    turn
+}
+
+/// A turn alone. Blocks and missing routes are lifted when it ends.
+#[must_use]
+pub fn exclusive() -> Exclusive {
+    let turn = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
+    restore();
+    Exclusive { _turn: turn }
+}
+
+pub struct Exclusive {
+    _turn: RwLockWriteGuard<'static, ()>,
+}
+
+#[expect(clippy::unused_self, reason = "only the holder of the turn may")]
+impl Exclusive {
+    /// Says that the test changes or removes the release, so that the next one reinstalls it.
+    pub fn spoil(&self) {
+        *PRISTINE.lock().unwrap_or_else(PoisonError::into_inner) = false;
+    }
+
+    /// Upgrades the release to these values, and returns its replicas once the old ones are gone.
+    pub fn upgrade(&self, values: &Value) -> Vec<Value> {
+        self.spoil();
+        helm(INSTALL).arg("--values=-").input(values).ok();
+        Self::settled_replicas(values["replicas"].as_u64().unwrap_or(2))
+    }
+
+    pub fn settled_replicas(count: u64) -> Vec<Value> {
+        eventually("the replicas to settle", || {
+            let pods = list(
+                "/api/v1/namespaces/podgraft/pods?labelSelector=app.kubernetes.io/component=operator",
+            );
+            when(pods, |pods| pods.len() as u64 == count && pods.iter().all(super::is_ready))
+        })
+    }
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.spoil();
+        }
+        for repair in ["unblock", "route"] {
+            lab(repair).run();
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Tests that drive the real chart and image in the lab, as a user would. `make test` starts the
+//! lab and runs them on its control plane's network. They share one cluster and one install.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+mod harness;
+mod install;
