@@ -16,7 +16,7 @@ pub use serde_json::{Value, json};
 pub use turn::{Exclusive, exclusive, shared};
 
 /// Generous: two cores run the whole cluster, and no test measures speed.
-const PATIENCE: Duration = Duration::from_mins(3);
+const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Waits for `attempt` to succeed. Its last error is the failure's message.
 #[track_caller]

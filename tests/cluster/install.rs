@@ -10,6 +10,8 @@ fn java_server(name: &str) -> Value {
         "args": ["-XshowSettings:properties", "-m", "jdk.httpserver", "-b", "0.0.0.0", "-d", "/etc"],
         "env": [
             {"name": "JAVA_TOOL_OPTIONS", "value": "-Dfoo=bar"},
+            // Without this the agent skips the JDK's own tools.
+            {"name": "OTEL_JAVAAGENT_ENABLED", "value": "true"},
             {"name": "OTEL_TRACES_EXPORTER", "value": "console"},
             {"name": "OTEL_METRICS_EXPORTER", "value": "none"},
             {"name": "OTEL_LOGS_EXPORTER", "value": "none"},

@@ -4,4 +4,5 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod harness;
+mod injection;
 mod install;

@@ -1,0 +1,9 @@
+//! Injection, against the real API server and kubelet. `make test-compiled` runs these on a
+//! Kubernetes that has env files and image volumes, with the ignored ones too.
+
+mod acceptance;
+mod agents;
+mod offline;
+mod options;
+mod other_webhooks;
+mod strict_pods;
