@@ -8,7 +8,7 @@ spec:
     matchLabels: {runtime: python}
   agent:
     runtime: python
-    image: ghcr.io/open-telemetry/opentelemetry-operator/autoinstrumentation-python:0.67b1
+    image: ghcr.io/open-telemetry/opentelemetry-operator/autoinstrumentation-python:0.66b2
     path: /autoinstrumentation
     entry: opentelemetry/instrumentation/auto_instrumentation/sitecustomize.py
     env:

@@ -1,6 +1,7 @@
 //! Reads from the API server. Polling by kubectl would take the cores that the cluster needs.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use kube::Client;
 use serde_json::Value;
@@ -15,7 +16,8 @@ static CLIENT: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
 /// The answer to a request, as text.
 pub fn send(request: http::Request<Vec<u8>>) -> Result<String, String> {
     let (runtime, client) = &*CLIENT;
-    runtime.block_on(client.request_text(request)).map_err(|error| error.to_string())
+    let answer = runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), client.request_text(request)).await });
+    answer.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 
 pub fn find(path: &str) -> Result<Value, String> {

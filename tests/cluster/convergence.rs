@@ -1,0 +1,61 @@
+//! Conditions, rollouts and halts, and the commands that report on them.
+
+mod commands;
+mod faults;
+mod halting;
+mod quiet;
+mod reasons;
+mod rollout;
+
+use crate::harness::*;
+
+/// An agent that needs no init container, and so starts fast. `sh` reads what it sets.
+fn env_injector(name: &str, version: &str, spec: &Value) -> Value {
+    let agent = json!({"runtime": "custom", "image": null, "path": null, "env": [{"name": "AGENT", "value": version}]});
+    injector(name, &merged(json!({"agent": agent}), spec))
+}
+
+fn automatic(name: &str, version: &str, spec: &Value) -> Value {
+    env_injector(name, version, &merged(json!({"rollout": "Automatic"}), spec))
+}
+
+fn deployment(name: &str) -> Value {
+    workload("Deployment", name, &json!({}))
+}
+
+/// How often a workload has been restarted, as its own controller counts.
+fn restarts(ns: &Namespace, workload: &str) -> usize {
+    let (plural, name) = workload.split_once('/').unwrap();
+    let revisions = if plural == "deployments" { "replicasets" } else { "controllerrevisions" };
+    list(&format!("/apis/apps/v1/namespaces/{}/{revisions}?labelSelector=app={name}", ns.name)).len() - 1
+}
+
+fn wait_converged(ns: &Namespace, injector: &str) {
+    ns.kubectl(&format!("wait --for=condition=Converged --timeout=3m agentinjector/{injector}")).ok();
+}
+
+/// The message that an injector's status has for a workload, once it holds `part`.
+#[track_caller]
+fn wait_listed(ns: &Namespace, injector: &str, workload: &str, part: &str) {
+    ns.wait(&format!("agentinjectors/{injector}"), |injector| {
+        items(&injector["status"]["workloads"]).iter().any(|listed| listed["name"] == workload && text(&listed["message"]).contains(part))
+    });
+}
+
+/// Waits until the API server's clock, which is this machine's, is past the 10 s within which a
+/// pod without the graft is given the benefit of the doubt.
+fn outlast_grace(ns: &Namespace, injector: &str) {
+    use k8s_openapi::jiff::Timestamp;
+    let since: Timestamp = text(&ns.get(&format!("agentinjectors/{injector}"))["status"]["accepted"]["since"]).parse().unwrap();
+    eventually("the grace period to end", || when(Timestamp::now().duration_since(since).as_secs(), |&seconds| seconds > 10));
+}
+
+fn leader() -> String {
+    text(&get("/apis/coordination.k8s.io/v1/namespaces/podgraft/leases/podgraft")["spec"]["holderIdentity"]).to_owned()
+}
+
+/// The value of one series on the leader, if it has it.
+fn metric(series: &str) -> Option<u64> {
+    let metrics = kubectl(&format!("get --raw /api/v1/namespaces/podgraft/pods/{}:10271/proxy/metrics", leader())).result().ok()?;
+    metrics.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+}
