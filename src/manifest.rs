@@ -98,10 +98,18 @@ fn flatten(mut document: Document, into: &mut Vec<Document>) -> Result<(), Error
 
 /// One YAML document, without a separator.
 pub fn to_yaml(object: &Value) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    serde_saphyr::to_string_with_options(
-        object,
-        serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX },
-    )
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, prefer_block_scalars: !opens_with_tab(object) };
+    serde_saphyr::to_string_with_options(object, options)
+}
+
+/// kubectl cannot read a block of text whose first line starts with a tab.
+fn opens_with_tab(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.trim_start_matches(['\n', ' ']).starts_with('\t'),
+        Value::Array(items) => items.iter().any(opens_with_tab),
+        Value::Object(fields) => fields.values().any(opens_with_tab),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -116,7 +116,7 @@ pub fn dropped(sent: &Value, returned: &Value) -> Option<String> {
     };
     match sent {
         _ if is_zero(sent) => None,
-        _ if returned.is_null() => Some(String::new()),
+
         Value::Object(fields) => fields
             .iter()
             .find_map(|(key, value)| Some(format!(".{key}{}", dropped(value, &returned[key])?))),
@@ -124,7 +124,7 @@ pub fn dropped(sent: &Value, returned: &Value) -> Option<String> {
             .iter()
             .enumerate()
             .find_map(|(i, item)| Some(format!("[{i}]{}", dropped(item, &returned[i])?))),
-        _ => None,
+        _ => returned.is_null().then(String::new),
     }
 }
 
@@ -160,7 +160,9 @@ pub fn in_injectors_terms(message: &str, sent: &Value, name: &str, written: &Val
             let path = format!("template.spec.{list}[{index}]");
             if list == "volumes" && item["name"] == names::agent(name) && item["image"].is_object()
             {
-                message = message.replace(&format!("{path}.image"), "spec.agent.delivery");
+                for field in ["image.reference", "name"] {
+                    message = message.replace(&format!("{path}.{field}"), "spec.agent.delivery");
+                }
             }
             let position =
                 items(&written[field]).iter().position(|own| own["name"] == item["name"]);

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::state::{
-    Carried, InjectorState, NamespaceState, PodState, Registration, Symptom, Written,
-};
+use super::state::{Carried, InjectorState, NamespaceState, PodState, Registration, Written};
 use super::{advice, failure};
 use crate::api::reason::Reason;
 use crate::inject::subject::Subject;
@@ -162,10 +160,7 @@ impl Judge<'_> {
     }
 
     fn carrying(&self, graft: &Carried) -> Standing {
-        if let Some(message) = graft.troubles.iter().find_map(|trouble| match &trouble.symptom {
-            Symptom::Refused { message } => Some(message),
-            _ => None,
-        }) {
+        if let Some(message) = graft.refusal() {
             return self.says(Reason::Blocked, &format!("was left out: {message}."));
         }
         if graft.delivered {

@@ -94,6 +94,8 @@ fn blame(
         }
         Symptom::Exited { code, twice, message, recovered } => {
             let (what, next) = match (ours, twice) {
+                // One restart that a sidecar has got over may be a node's reboot.
+                (true, false) if recovered.is_some() => return None,
                 (true, _) => (
                     format!("container {container} fails"),
                     "Read its log with kubectl logs, and correct the injector",

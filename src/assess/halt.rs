@@ -49,7 +49,10 @@ pub fn advance(status: &mut Status, tallies: &[(&str, &Tally)]) {
             }
         }
     }
-    let mut with_pods = tallies.iter().filter(|(_, tally)| tally.counts.matched > 0).peekable();
+    let mut with_pods = tallies
+        .iter()
+        .filter(|(_, tally)| tally.counts.matched > 0 || tally.halting.is_some())
+        .peekable();
     let in_all =
         with_pods.peek().is_some() && with_pods.all(|(namespace, _)| trial.halts(namespace));
     trial.halted_everywhere |= trial.halted_namespaces.len() >= NAMESPACES_TO_HALT || in_all;

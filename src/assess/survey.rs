@@ -57,7 +57,17 @@ impl Survey {
             return survey;
         }
         let mut by_workload: BTreeMap<Owner, Vec<Judged>> = BTreeMap::new();
-        for pod in pods.iter().filter(|pod| pod.life != Life::Over) {
+        for pod in pods.iter().filter(|pod| pod.life != Life::Terminating) {
+            if pod.life == Life::Failed {
+                // It gets no condition, but a Job whose pods all die of the graft must halt it.
+                for standing in condition::standings(pod, setting)
+                    .iter()
+                    .filter(|standing| standing.reason == Reason::Failed)
+                {
+                    survey.note_failure(pod, standing, None, setting, policy);
+                }
+                continue;
+            }
             survey.note_success(pod, setting);
             if pod.life == Life::Active {
                 let standings = condition::standings(pod, setting);
@@ -93,7 +103,7 @@ impl Survey {
                     && !found.state.has_worked(&graft.fingerprint)
             });
             // A pod whose agent was left out says nothing about the agent.
-            let ran_it = graft.troubles.is_empty();
+            let ran_it = graft.refusal().is_none();
             let steady_at = graft.steady_since.map(|since| since + STEADY);
             if on_trial
                 && ran_it

@@ -12,10 +12,10 @@ use super::graft::Pod;
 use super::injector::Injector;
 use super::marker::{Marker, Record};
 use super::names;
-use super::runtime::{self, Layout};
+use super::runtime::{self, Layout, python};
 use super::variables::Variables;
 use crate::api::keys::{MOUNT_ROOT, NAME_PREFIX};
-use crate::api::spec::{Agent, Delivery, Mode, items};
+use crate::api::spec::{Agent, Delivery, Mode, Runtime, items};
 
 pub struct Addition<'a> {
     pub injector: &'a Injector,
@@ -23,6 +23,7 @@ pub struct Addition<'a> {
     pub init_containers: Vec<Value>,
     pub volumes: Vec<Value>,
     pub containers: Vec<ContainerAddition>,
+    annotations: BTreeMap<String, String>,
 }
 
 pub struct ContainerAddition {
@@ -49,6 +50,7 @@ impl<'a> Addition<'a> {
             init_containers: Vec::new(),
             volumes: Vec::new(),
             containers: Vec::new(),
+            annotations: spec.pod_annotations.clone(),
         };
         match &spec.agent {
             Some(agent) => addition.plan_agent(agent, chosen, pod, draft)?,
@@ -124,6 +126,15 @@ impl<'a> Addition<'a> {
             let (volume, container) = courier.agent(layout);
             self.volumes.push(volume);
             self.init_containers.extend(container);
+            if let Some((volume, mounts)) = python::shim(&self.injector.name, layout)
+                .filter(|_| agent.runtime == Runtime::Python)
+            {
+                self.volumes.push(volume);
+                self.annotations.insert(python::SHIM.0.to_owned(), python::SHIM.1.to_owned());
+                self.containers
+                    .iter_mut()
+                    .for_each(|container| container.mounts.extend(mounts.clone()));
+            }
         }
         self.init_containers.append(&mut captures);
         Ok(())
@@ -223,7 +234,7 @@ impl<'a> Addition<'a> {
             volumes: add(&mut draft.volumes, self.volumes, name),
             pull_secrets: add(&mut draft.pull_secrets, pull_secrets, name),
             labels: add_absent(&mut draft.labels, &spec.pod_labels),
-            annotations: add_absent(&mut draft.annotations, &spec.pod_annotations),
+            annotations: add_absent(&mut draft.annotations, &self.annotations),
             ..Record::default()
         };
         draft.edit_safe_to_evict(|listed| {

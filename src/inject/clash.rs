@@ -111,6 +111,7 @@ fn in_containers(
             let inside = |other: &Value| {
                 mount_path(other).starts_with(&agent_mount)
                     && agent_mount.strip_suffix('/') == Some(path)
+                    && !added.mounts.contains(other)
             };
             own.mounts
                 .iter()

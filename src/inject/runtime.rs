@@ -3,7 +3,7 @@
 mod dotnet;
 pub mod java;
 mod nodejs;
-mod python;
+pub mod python;
 
 use super::env_file::Join;
 use super::names;

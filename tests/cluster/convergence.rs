@@ -27,18 +27,23 @@ fn deployment(name: &str) -> Value {
 fn restarts(ns: &Namespace, workload: &str) -> usize {
     let (plural, name) = workload.split_once('/').unwrap();
     let revisions = if plural == "deployments" { "replicasets" } else { "controllerrevisions" };
-    list(&format!("/apis/apps/v1/namespaces/{}/{revisions}?labelSelector=app={name}", ns.name)).len() - 1
+    list(&format!("/apis/apps/v1/namespaces/{}/{revisions}?labelSelector=app={name}", ns.name))
+        .len()
+        - 1
 }
 
 fn wait_converged(ns: &Namespace, injector: &str) {
-    ns.kubectl(&format!("wait --for=condition=Converged --timeout=3m agentinjector/{injector}")).ok();
+    ns.kubectl(&format!("wait --for=condition=Converged --timeout=3m agentinjector/{injector}"))
+        .ok();
 }
 
 /// The message that an injector's status has for a workload, once it holds `part`.
 #[track_caller]
 fn wait_listed(ns: &Namespace, injector: &str, workload: &str, part: &str) {
     ns.wait(&format!("agentinjectors/{injector}"), |injector| {
-        items(&injector["status"]["workloads"]).iter().any(|listed| listed["name"] == workload && text(&listed["message"]).contains(part))
+        items(&injector["status"]["workloads"])
+            .iter()
+            .any(|listed| listed["name"] == workload && text(&listed["message"]).contains(part))
     });
 }
 
@@ -46,8 +51,13 @@ fn wait_listed(ns: &Namespace, injector: &str, workload: &str, part: &str) {
 /// pod without the graft is given the benefit of the doubt.
 fn outlast_grace(ns: &Namespace, injector: &str) {
     use k8s_openapi::jiff::Timestamp;
-    let since: Timestamp = text(&ns.get(&format!("agentinjectors/{injector}"))["status"]["accepted"]["since"]).parse().unwrap();
-    eventually("the grace period to end", || when(Timestamp::now().duration_since(since).as_secs(), |&seconds| seconds > 10));
+    let since: Timestamp =
+        text(&ns.get(&format!("agentinjectors/{injector}"))["status"]["accepted"]["since"])
+            .parse()
+            .unwrap();
+    eventually("the grace period to end", || {
+        when(Timestamp::now().duration_since(since).as_secs(), |&seconds| seconds > 10)
+    });
 }
 
 fn leader() -> String {
@@ -56,6 +66,11 @@ fn leader() -> String {
 
 /// The value of one series on the leader, if it has it.
 fn metric(series: &str) -> Option<u64> {
-    let metrics = kubectl(&format!("get --raw /api/v1/namespaces/podgraft/pods/{}:10271/proxy/metrics", leader())).result().ok()?;
+    let metrics = kubectl(&format!(
+        "get --raw /api/v1/namespaces/podgraft/pods/{}:10271/proxy/metrics",
+        leader()
+    ))
+    .result()
+    .ok()?;
     metrics.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
 }

@@ -35,8 +35,8 @@ pub struct PodState {
 pub enum Life {
     Active,
     Succeeded,
-    /// Failed, or being deleted.
-    Over,
+    Failed,
+    Terminating,
 }
 
 /// podgraft's condition, as it stands on the pod.
@@ -224,8 +224,13 @@ fn carried(
         status.has_succeeded()
             || status.started == Some(true) && !status.name.starts_with(keys::NAME_PREFIX)
     };
+    let has_ended =
+        chosen().next().is_some() && chosen().all(|status| status.state.terminated.is_some());
     let trouble = |status: &ContainerStatus, added: bool| {
-        let symptom = status.symptom()?;
+        // A sidecar is killed when the application ends.
+        let symptom = status
+            .symptom()
+            .filter(|symptom| !(added && has_ended && matches!(symptom, Symptom::Exited { .. })))?;
         // A capture container has the application's image and sources, and so their faults.
         let borrowed = status.name.starts_with(CAPTURE_PREFIX)
             && matches!(symptom, Symptom::CannotPull { .. } | Symptom::CannotCreate { .. });
@@ -283,9 +288,9 @@ impl Slim for PodState {
             created: metadata.creation_timestamp,
             owner: Owner::of(&view),
             life: match status.phase.as_str() {
+                _ if metadata.deletion_timestamp.is_some() => Life::Terminating,
                 "Succeeded" => Life::Succeeded,
-                "Failed" => Life::Over,
-                _ if metadata.deletion_timestamp.is_some() => Life::Over,
+                "Failed" => Life::Failed,
                 _ => Life::Active,
             },
             ready: ready.is_some(),
@@ -313,6 +318,16 @@ impl Slim for PodState {
                 || now.containers != before.containers;
             self.reannotated |= previous.reannotated || now.annotations != before.annotations;
         }
+    }
+}
+
+impl Carried {
+    /// Why the helper left the agent out, if it did.
+    pub fn refusal(&self) -> Option<&str> {
+        self.troubles.iter().find_map(|trouble| match &trouble.symptom {
+            Symptom::Refused { message } => Some(&**message),
+            _ => None,
+        })
     }
 }
 

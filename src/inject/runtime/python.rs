@@ -1,9 +1,14 @@
 //! Python: the directory of the agent's `sitecustomize.py` comes first on the path, and the
-//! agent's libraries last. Python runs only the first `sitecustomize.py`, so there is room for one agent.
+//! agent's libraries last. Python runs only the first `sitecustomize.py`, so there is room for one
+//! agent, and that one would hide the application's own. A shim mounted over it runs both.
+
+use serde_json::{Value, json};
 
 use super::{Layout, Loaded};
 use crate::api::spec::Runtime;
+use crate::inject::delivery::read_only_mount;
 use crate::inject::env_file::{Join, Side};
+use crate::inject::names;
 
 /// Where well-known agents keep their `sitecustomize.py`.
 const BOOTSTRAPS: [&str; 6] = [
@@ -24,6 +29,27 @@ pub fn activation(variable: &str, layout: &Layout) -> Vec<Join> {
         Join::new(variable, Side::Prepend, ":", first.to_owned()),
         Join::new(variable, Side::Append, ":", layout.root.clone()),
     ]
+}
+
+/// The shim's text travels in an annotation: the downward API makes a file of it with no
+/// container and no other object.
+pub const SHIM: (&str, &str) = ("podgraft.dev/python-shim", include_str!("sitecustomize.py"));
+const SHIM_VOLUME: &str = "podgraft--python";
+const SITECUSTOMIZE: &str = "sitecustomize.py";
+
+/// The shim's volume, and the mounts that put it over the entry and keep the entry within its reach.
+pub fn shim(injector: &str, layout: &Layout) -> Option<(Value, [Value; 2])> {
+    layout.entry.strip_suffix(SITECUSTOMIZE)?.strip_suffix('/')?;
+    let field =
+        json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{}']", SHIM.0)});
+    let volume = json!({"name": SHIM_VOLUME, "downwardAPI": {"items": [{"path": SITECUSTOMIZE, "fieldRef": field}]}});
+    let mut over_entry = read_only_mount(SHIM_VOLUME, &layout.entry);
+    over_entry["subPath"] = json!(SITECUSTOMIZE);
+    let original = read_only_mount(
+        &names::agent(injector),
+        &format!("{}.agent", names::agent_mount(injector)),
+    );
+    Some((volume, [over_entry, original]))
 }
 
 pub fn rival(loaded: &Loaded) -> Option<String> {

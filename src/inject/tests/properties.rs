@@ -62,6 +62,7 @@ fn any_injectors(
         .prop_map(|(name, mode, value)| json!({"name": name, "mode": mode, "value": value}));
     let extras = vec![
         json!({}),
+        json!({"agent": {"entry": "boot/sitecustomize.py"}}),
         json!({"agent": null, "sidecars": [{"name": "side", "image": "side"}]}),
         json!({"podLabels": {"ours": "1"}, "podAnnotations": {"a/b": "~"}, "volumes": [{"name": "v", "emptyDir": {}}],
             "agent": {"imagePullSecrets": [{"name": "pull"}], "envFrom": [{"secretRef": {"name": "empty"}}], "volumeMounts": [{"name": "v", "mountPath": "/v"}]}}),
@@ -74,10 +75,7 @@ fn any_injectors(
     vec((choices, vec(entry, 0..3), select(extras)), 0..3).prop_map(move |all| {
         let injectors =
             all.into_iter().enumerate().map(|(i, ((runtime, delivery, keeps), env, extra))| {
-                let spec = merged(
-                    json!({"agent": {"runtime": runtime, "delivery": delivery, "env": env}}),
-                    &json!({}),
-                );
+                let spec = json!({"agent": {"runtime": runtime, "delivery": delivery, "env": env}});
                 let spec = if extra.get("agent") == Some(&Value::Null) {
                     extra
                 } else {

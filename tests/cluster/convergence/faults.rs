@@ -10,12 +10,18 @@ fn a_blocked_port_is_reported_restarts_nothing_and_heals_by_itself() {
     ns.inject(&[automatic("a", "v1", &json!({}))]);
     outlast_grace(&ns, "a");
     lab("block 9443 drop").ok();
-    assert_has(&ns.wait_reason("agentinjectors/a", "Ready", "PortBlocked"), "Run podgraft diagnose");
+    assert_has(
+        &ns.wait_reason("agentinjectors/a", "Ready", "PortBlocked"),
+        "Run podgraft diagnose",
+    );
     assert_eq!(metric("podgraft_probe_verdict{verdict=\"PortBlocked\"}"), Some(1));
 
     ns.apply(&[deployment("web")]);
     let missed = format!("pods/{}", name(&ns.ready_pods("web", 1)[0]));
-    assert_has(&ns.wait_reason(&missed, CONVERGED, "InjectionMissed"), "(PortBlocked). Run podgraft diagnose");
+    assert_has(
+        &ns.wait_reason(&missed, CONVERGED, "InjectionMissed"),
+        "(PortBlocked). Run podgraft diagnose",
+    );
     wait_listed(&ns, "a", "web", "Its restart waits until injector a is Ready");
     assert_eq!(restarts(&ns, "deployments/web"), 0);
 
@@ -24,8 +30,16 @@ fn a_blocked_port_is_reported_restarts_nothing_and_heals_by_itself() {
     wait_converged(&ns, "a");
     assert_eq!(restarts(&ns, "deployments/web"), 1);
     let log = kubectl(&format!("logs -n podgraft {}", leader())).ok();
-    assert_eq!(log.matches("the API server cannot call the webhook; run podgraft diagnose verdict=\"PortBlocked\"").count(), 1, "{log}");
-    let events = list(&ns.path("events?fieldSelector=involvedObject.kind=AgentInjector,reason=PortBlocked"));
+    assert_eq!(
+        log.matches(
+            "the API server cannot call the webhook; run podgraft diagnose verdict=\"PortBlocked\""
+        )
+        .count(),
+        1,
+        "{log}"
+    );
+    let events =
+        list(&ns.path("events?fieldSelector=involvedObject.kind=AgentInjector,reason=PortBlocked"));
     assert_eq!(events.len(), 1);
 }
 
@@ -43,8 +57,15 @@ fn a_killed_leader_restarts_nothing_twice_and_the_limit_holds() {
     let (mut most_at_once, mut killed) = (0, None);
     eventually("the rollout to end", || {
         let deployments = list(&ns.path("deployments"));
-        let restarted: Vec<_> = deployments.iter().filter(|d| d["metadata"]["annotations"]["podgraft.dev/restarted"].is_string()).collect();
-        let is_done = |d: &Value| d["status"]["observedGeneration"] == d["metadata"]["generation"] && d["status"]["replicas"] == 1 && d["status"]["updatedReplicas"] == 1;
+        let restarted: Vec<_> = deployments
+            .iter()
+            .filter(|d| d["metadata"]["annotations"]["podgraft.dev/restarted"].is_string())
+            .collect();
+        let is_done = |d: &Value| {
+            d["status"]["observedGeneration"] == d["metadata"]["generation"]
+                && d["status"]["replicas"] == 1
+                && d["status"]["updatedReplicas"] == 1
+        };
         let rolling = restarted.iter().filter(|d| !is_done(d)).count();
         most_at_once = most_at_once.max(rolling);
         if restarted.len() >= 3 && killed.is_none() {
@@ -53,14 +74,22 @@ fn a_killed_leader_restarts_nothing_twice_and_the_limit_holds() {
         when((restarted.len(), rolling), |&seen| seen == (apps.len(), 0))
     });
     wait_converged(&ns, "a");
-    assert_eq!((apps.map(|app| restarts(&ns, &format!("deployments/{app}"))), most_at_once), ([1; 6], 2));
+    assert_eq!(
+        (apps.map(|app| restarts(&ns, &format!("deployments/{app}"))), most_at_once),
+        ([1; 6], 2)
+    );
 }
 
 /// SIGKILL, by the container's id: no draining, and the Lease is not given up.
 fn kill(replica: &str) -> String {
     let pod = get(&format!("/api/v1/namespaces/podgraft/pods/{replica}"));
-    let container = text(&pod["status"]["containerStatuses"][0]["containerID"]).trim_start_matches("containerd://");
-    lab(&format!("node-run {} ctr -n k8s.io tasks kill --signal KILL {container}", text(&pod["spec"]["nodeName"]).trim_start_matches("node"))).ok()
+    let container = text(&pod["status"]["containerStatuses"][0]["containerID"])
+        .trim_start_matches("containerd://");
+    lab(&format!(
+        "node-run {} ctr -n k8s.io tasks kill --signal KILL {container}",
+        text(&pod["spec"]["nodeName"]).trim_start_matches("node")
+    ))
+    .ok()
 }
 
 #[test]
@@ -75,7 +104,13 @@ fn a_pod_created_the_moment_after_ready_is_injected() {
         // Calls at once need several connections, and so reach several replicas.
         std::thread::scope(|scope| {
             for _ in 0..6 {
-                scope.spawn(|| assert_eq!(ns.dry_run(&pod("web", &json!({}))).unwrap()["spec"]["containers"][0]["env"][0]["value"], version));
+                scope.spawn(|| {
+                    assert_eq!(
+                        ns.dry_run(&pod("web", &json!({}))).unwrap()["spec"]["containers"][0]["env"]
+                            [0]["value"],
+                        version
+                    )
+                });
             }
         });
     }

@@ -5,17 +5,30 @@ use super::*;
 /// Applies the bad version. Checks that one of the two workloads took it and kept its old pod, and
 /// that the other can scale up without it. Returns the name of the first.
 fn halts(ns: &Namespace, bad: &Value, cause: &str) -> &'static str {
-    let before = ["one", "two"].map(|app| (restarts(ns, &format!("deployments/{app}")), name(&ns.ready_pods(app, 1)[0]).to_owned()));
+    let before = ["one", "two"].map(|app| {
+        (restarts(ns, &format!("deployments/{app}")), name(&ns.ready_pods(app, 1)[0]).to_owned())
+    });
     ns.apply(std::slice::from_ref(bad));
     assert_has(&ns.wait_reason("agentinjectors/a", "Ready", "Halted"), cause);
-    assert_eq!(["one", "two"].map(|app| restarts(ns, &format!("deployments/{app}"))), [before[0].0 + 1, before[1].0]);
+    assert_eq!(
+        ["one", "two"].map(|app| restarts(ns, &format!("deployments/{app}"))),
+        [before[0].0 + 1, before[1].0]
+    );
     assert!(is_ready(&ns.get(&format!("pods/{}", before[0].1))));
 
-    eventually("every replica to know", || when((0..10).map(|_| ns.dry_run(&pod("x", &json!({})))).collect::<Result<Vec<_>, _>>()?, |pods| pods.iter().all(|pod| grafts(pod).is_empty())));
+    eventually("every replica to know", || {
+        when(
+            (0..10).map(|_| ns.dry_run(&pod("x", &json!({})))).collect::<Result<Vec<_>, _>>()?,
+            |pods| pods.iter().all(|pod| grafts(pod).is_empty()),
+        )
+    });
     ns.kubectl("scale deployment/two --replicas=2").ok();
     let new = ns.ready_pods("two", 2).into_iter().find(|pod| name(pod) != before[1].1).unwrap();
     assert_eq!(grafts(&new), "");
-    assert_has(&ns.wait_reason(&format!("pods/{}", name(&new)), CONVERGED, "InjectionBlocked"), "is halted");
+    assert_has(
+        &ns.wait_reason(&format!("pods/{}", name(&new)), CONVERGED, "InjectionBlocked"),
+        "is halted",
+    );
     ns.kubectl("scale deployment/two --replicas=1").ok();
     ns.ready_pods("two", 1);
     "one"
@@ -32,7 +45,8 @@ fn an_image_that_cannot_be_pulled_halts_and_correcting_or_going_back_heals() {
     let (_turn, ns) = (shared(), Namespace::new("halt-pull"));
     ns.apply(&[deployment("one"), deployment("two")]);
     // The registry is the node's own loopback, where nothing listens.
-    let version = |image: &str| injector("a", &json!({"rollout": "Automatic", "agent": {"image": image}}));
+    let version =
+        |image: &str| injector("a", &json!({"rollout": "Automatic", "agent": {"image": image}}));
     for bad in ["127.0.0.1:1/agent:1", "127.0.0.1:1/agent:2"] {
         let first = halts(&ns, &version(bad), &format!("the image {bad} cannot be pulled"));
         healed(&ns, &version(BUSYBOX), first);
@@ -44,13 +58,20 @@ fn an_agent_that_crashes_the_jvm_halts_and_switching_it_off_heals() {
     let (_turn, ns) = (shared(), Namespace::new("halt-crash"));
     let server = json!({"image": "lab.local/java:1", "command": null, "args": ["-m", "jdk.httpserver", "-b", "0.0.0.0", "-d", "/etc"],
         "readinessProbe": {"tcpSocket": {"port": 8000}, "periodSeconds": 1}});
-    ns.apply(&["one", "two"].map(|app| workload("Deployment", app, &json!({"template": template(app, &server)}))));
+    ns.apply(
+        &["one", "two"]
+            .map(|app| workload("Deployment", app, &json!({"template": template(app, &server)}))),
+    );
     // busybox is no jar.
     let bad = injector("a", &json!({"rollout": "Automatic"}));
     let first = halts(&ns, &bad, "container app keeps crashing");
 
     ns.kubectl("annotate agentinjector a podgraft.dev/retry=1").ok();
-    eventually("a second try", || when(restarts(&ns, "deployments/one") + restarts(&ns, "deployments/two"), |&total| total == 2));
+    eventually("a second try", || {
+        when(restarts(&ns, "deployments/one") + restarts(&ns, "deployments/two"), |&total| {
+            total == 2
+        })
+    });
     ns.wait_reason("agentinjectors/a", "Ready", "Halted");
     healed(&ns, &merged(bad, &json!({"spec": {"enabled": false}})), first);
 }

@@ -16,7 +16,9 @@ static CLIENT: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
 /// The answer to a request, as text.
 pub fn send(request: http::Request<Vec<u8>>) -> Result<String, String> {
     let (runtime, client) = &*CLIENT;
-    let answer = runtime.block_on(async { tokio::time::timeout(Duration::from_secs(20), client.request_text(request)).await });
+    let answer = runtime.block_on(async {
+        tokio::time::timeout(Duration::from_secs(20), client.request_text(request)).await
+    });
     answer.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 

@@ -4,9 +4,20 @@ use crate::harness::*;
 
 /// The container's own values win over the samples', so spans go to its log.
 fn traced(runtime: &str, image: &str, args: &[&str], env: &[(&str, &str)]) -> Value {
-    let exporters = [("OTEL_TRACES_EXPORTER", "console"), ("OTEL_METRICS_EXPORTER", "none"), ("OTEL_LOGS_EXPORTER", "none")];
-    let env: Value = exporters.iter().chain(env).map(|(name, value)| json!({"name": name, "value": value})).collect();
-    merged(pod("web", &json!({"image": image, "command": null, "args": args, "env": env})), &json!({"metadata": {"labels": {"runtime": runtime}}}))
+    let exporters = [
+        ("OTEL_TRACES_EXPORTER", "console"),
+        ("OTEL_METRICS_EXPORTER", "none"),
+        ("OTEL_LOGS_EXPORTER", "none"),
+    ];
+    let env: Value = exporters
+        .iter()
+        .chain(env)
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect();
+    merged(
+        pod("web", &json!({"image": image, "command": null, "args": args, "env": env})),
+        &json!({"metadata": {"labels": {"runtime": runtime}}}),
+    )
 }
 
 #[test]
@@ -14,7 +25,12 @@ fn the_jmx_exporter_and_opentelemetry_share_a_distroless_jvm() {
     let (_turn, ns) = (shared(), Namespace::new("java"));
     ns.inject(&[sample("otel-java"), sample("jmx-exporter")]);
     let args = ["-m", "jdk.httpserver", "-b", "0.0.0.0", "-d", "/etc"];
-    ns.apply(&[traced("java", "lab.local/java-with-env:1", &args, &[("OTEL_JAVAAGENT_ENABLED", "true")])]);
+    ns.apply(&[traced(
+        "java",
+        "lab.local/java-with-env:1",
+        &args,
+        &[("OTEL_JAVAAGENT_ENABLED", "true")],
+    )]);
     ns.fetch("web", 8000, "nsswitch.conf");
     let log = ns.wait_log("web", "SERVER [tracer: io.opentelemetry.java-http-server");
     assert_has(&ns.fetch("web", 9404, "metrics"), "jvm_memory_used_bytes");
@@ -28,7 +44,8 @@ fn the_jmx_exporter_and_opentelemetry_share_a_distroless_jvm() {
 fn node_emits_a_span_and_keeps_its_options() {
     let (_turn, ns) = (shared(), Namespace::new("nodejs"));
     ns.inject(&[sample("otel-nodejs")]);
-    let server = "require('http').createServer((_, reply) => reply.end(process.title)).listen(8000)";
+    let server =
+        "require('http').createServer((_, reply) => reply.end(process.title)).listen(8000)";
     // The default detectors ask clouds' metadata services.
     let env = [("NODE_OPTIONS", "--title=mine"), ("OTEL_NODE_RESOURCE_DETECTORS", "env")];
     ns.apply(&[traced("nodejs", "lab.local/nodejs:1", &["-e", server], &env)]);
@@ -41,7 +58,8 @@ fn python_emits_a_span_and_runs_its_own_sitecustomize() {
     let (_turn, ns) = (shared(), Namespace::new("python"));
     ns.inject(&[sample("otel-python")]);
     let client = "import urllib.request; urllib.request.urlopen('data:,hello')";
-    let mut pod = traced("python", "lab.local/python:1", &["-c", client], &[("PYTHONPATH", "/site")]);
+    let mut pod =
+        traced("python", "lab.local/python:1", &["-c", client], &[("PYTHONPATH", "/site")]);
     pod["spec"]["restartPolicy"] = json!("Never");
     pod["spec"]["volumes"] = json!([{"name": "site", "configMap": {"name": "site"}}]);
     pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "site", "mountPath": "/site"}]);
@@ -67,13 +85,22 @@ fn dotnet_runs_the_hook_once_from_a_scratch_image() {
 #[ignore = "needs a compiled Kubernetes"]
 fn a_jvm_loads_its_agent_from_an_image_volume() {
     let (_turn, ns) = (shared(), Namespace::new("image-volume"));
-    ns.inject(&[merged(sample("jmx-exporter"), &json!({"spec": {"agent": {"delivery": "ImageVolume", "preserveImageEnv": false}}}))]);
+    ns.inject(&[merged(
+        sample("jmx-exporter"),
+        &json!({"spec": {"agent": {"delivery": "ImageVolume", "preserveImageEnv": false}}}),
+    )]);
     ns.apply(&[traced("java", "lab.local/java:1", &["-m", "jdk.httpserver"], &[])]);
     assert_has(&ns.fetch("web", 9404, "metrics"), "jvm_memory_used_bytes");
     ns.wait_reason("pods/web", CONVERGED, "InjectionComplete");
     assert_eq!(ns.get("pods/web")["spec"].get("initContainers"), None);
 
     ns.inject(&[merged(sample("jmx-exporter"), &json!({"spec": {"agent": {"delivery": "ImageVolume", "image": "lab.local/absent:1", "imagePullPolicy": "Never"}}}))]);
-    ns.apply(&[merged(traced("java", "lab.local/java:1", &[], &[]), &json!({"metadata": {"name": "broken"}}))]);
-    assert_has(&ns.wait_reason("pods/broken", CONVERGED, "InjectionFailed"), "lab.local/absent:1 cannot be pulled");
+    ns.apply(&[merged(
+        traced("java", "lab.local/java:1", &[], &[]),
+        &json!({"metadata": {"name": "broken"}}),
+    )]);
+    assert_has(
+        &ns.wait_reason("pods/broken", CONVERGED, "InjectionFailed"),
+        "lab.local/absent:1 cannot be pulled",
+    );
 }

@@ -14,15 +14,21 @@ use crate::harness::*;
 fn mutate(behaviour: &str, pod: &mut Value) {
     let spec = &mut pod["spec"];
     match behaviour {
-        "add" => spec["containers"].as_array_mut().unwrap().push(json!({"name": "late", "image": BUSYBOX, "command": ["sh", "-c", "exec sleep 3600"]})),
+        "add" => spec["containers"].as_array_mut().unwrap().push(
+            json!({"name": "late", "image": BUSYBOX, "command": ["sh", "-c", "exec sleep 3600"]}),
+        ),
         "rewrite" => {
             for container in spec["initContainers"].as_array_mut().unwrap() {
-                container["image"] = json!(text(&container["image"]).replace("elsewhere.example.com/", "lab.local/"));
+                container["image"] = json!(
+                    text(&container["image"]).replace("elsewhere.example.com/", "lab.local/")
+                );
             }
         }
         _ => {
             let env = items(&spec["containers"][0]["env"]).to_vec();
-            let last = env.iter().enumerate().filter(|(i, entry)| env[i + 1..].iter().all(|later| later["name"] != entry["name"]));
+            let last = env.iter().enumerate().filter(|(i, entry)| {
+                env[i + 1..].iter().all(|later| later["name"] != entry["name"])
+            });
             spec["containers"][0]["env"] = last.map(|(_, entry)| entry.clone()).collect();
         }
     }
@@ -32,8 +38,10 @@ async fn review(Path(behaviour): Path<String>, body: Bytes) -> impl axum::respon
     let request = &serde_json::from_slice::<Value>(&body).unwrap()["request"];
     let mut pod = request["object"].clone();
     mutate(&behaviour, &mut pod);
-    let patch = STANDARD.encode(json!([{"op": "replace", "path": "/spec", "value": pod["spec"]}]).to_string());
-    let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+    let patch = STANDARD
+        .encode(json!([{"op": "replace", "path": "/spec", "value": pod["spec"]}]).to_string());
+    let response =
+        json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
     ([("content-type", "application/json")], json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string())
 }
 
@@ -42,15 +50,22 @@ async fn review(Path(behaviour): Path<String>, body: Bytes) -> impl axum::respon
 fn serve(runtime: &Runtime) -> (u16, String) {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
-    let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![issued.cert.der().clone()], key).unwrap();
+    let config = rustls::ServerConfig::builder()
+        .with_no_client_auth()
+        .with_single_cert(vec![issued.cert.der().clone()], key)
+        .unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let (port, tls) = (listener.local_addr().unwrap().port(), tokio_rustls::TlsAcceptor::from(Arc::new(config)));
+    let (port, tls) =
+        (listener.local_addr().unwrap().port(), tokio_rustls::TlsAcceptor::from(Arc::new(config)));
     let router = axum::Router::new().route("/{behaviour}", axum::routing::post(review));
     runtime.spawn(async move {
         loop {
             let Ok(stream) = tls.accept(listener.accept().await.unwrap().0).await else { continue };
             let service = hyper_util::service::TowerToHyperService::new(router.clone());
-            tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(hyper_util::rt::TokioIo::new(stream), service));
+            tokio::spawn(
+                hyper::server::conn::http1::Builder::new()
+                    .serve_connection(hyper_util::rt::TokioIo::new(stream), service),
+            );
         }
     });
     (port, STANDARD.encode(issued.cert.pem()))
@@ -70,19 +85,37 @@ fn a_later_container_a_rewritten_registry_and_collapsed_names_all_end_well() {
             "admissionReviewVersions": ["v1"],
         })
     });
-    ns.inject(&[injector("a", &json!({"agent": {"image": "elsewhere.example.com/busybox:1", "preserveImageEnv": false}}))]);
+    ns.inject(&[injector(
+        "a",
+        &json!({"agent": {"image": "elsewhere.example.com/busybox:1", "preserveImageEnv": false}}),
+    )]);
     // Configurations run in the order of their names. This one goes with the namespace.
     let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": ns.name, "uid": get(&format!("/api/v1/namespaces/{}", ns.name))["metadata"]["uid"]});
     let metadata = json!({"name": "zz-after-podgraft", "ownerReferences": [owner]});
     ns.apply(&[json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks})]);
-    let pod = pod("web", &json!({"envFrom": [{"secretRef": {"name": "absent", "optional": true}}]}));
-    eventually("the webhooks to be called", || when(ns.dry_run(&pod)?, |pod| names(&pod["spec"]["containers"]) == ["app", "late"]));
+    let pod =
+        pod("web", &json!({"envFrom": [{"secretRef": {"name": "absent", "optional": true}}]}));
+    eventually("the webhooks to be called", || {
+        when(ns.dry_run(&pod)?, |pod| names(&pod["spec"]["containers"]) == ["app", "late"])
+    });
     ns.apply(&[pod]);
     kubectl("delete mutatingwebhookconfiguration zz-after-podgraft").ok();
 
-    assert_has(&ns.wait_log("web", "started"), "\nJAVA_TOOL_OPTIONS= -javaagent:/podgraft/a/busybox\n");
+    assert_has(
+        &ns.wait_log("web", "started"),
+        "\nJAVA_TOOL_OPTIONS= -javaagent:/podgraft/a/busybox\n",
+    );
     let running = ns.ready_pods("web", 1).remove(0);
-    assert_eq!(ns.kubectl("exec web -c late -- sh -c").arg("echo $JAVA_TOOL_OPTIONS; ls /podgraft/a").ok(), "-javaagent:/podgraft/a/busybox\nbusybox\n");
-    assert_eq!(items(&running["spec"]["initContainers"]).iter().map(|container| text(&container["image"])).collect::<Vec<_>>(), [BUSYBOX]);
+    assert_eq!(
+        ns.kubectl("exec web -c late -- sh -c").arg("echo $JAVA_TOOL_OPTIONS; ls /podgraft/a").ok(),
+        "-javaagent:/podgraft/a/busybox\nbusybox\n"
+    );
+    assert_eq!(
+        items(&running["spec"]["initContainers"])
+            .iter()
+            .map(|container| text(&container["image"]))
+            .collect::<Vec<_>>(),
+        [BUSYBOX]
+    );
     ns.wait_reason("pods/web", CONVERGED, "InjectionComplete");
 }
