@@ -22,6 +22,12 @@ tls:
   leafLifetime: 7d
 
 allowedImages: ["*"]
+allowedNodeLabels:
+  - topology.kubernetes.io/*
+  - node.kubernetes.io/instance-type
+  - kubernetes.io/hostname
+  - kubernetes.io/arch
+sharedSecrets: []
 
 rollout:
   enabled: true

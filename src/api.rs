@@ -3,7 +3,9 @@
 pub mod crd;
 pub mod fingerprint;
 pub mod keys;
+pub mod overlay;
 pub mod pairs;
+pub mod quantity;
 pub mod reason;
 pub mod schema;
 pub mod selector;

@@ -4,12 +4,15 @@
 pub mod acceptance;
 mod advice;
 pub mod condition;
+pub mod coverage;
+pub mod entries;
 pub mod explanation;
 mod failure;
 mod halt;
 pub mod reachability;
 pub mod restart;
 pub mod schedule;
+pub mod sharing;
 pub mod state;
 pub mod status;
 pub mod survey;

@@ -1,6 +1,7 @@
 //! The command line: parses, prints and sets the exit status. One file for each command.
 
 mod connection;
+mod coverage;
 mod crds;
 mod diagnose;
 mod explain;
@@ -11,6 +12,7 @@ mod rollout;
 mod run;
 mod snapshot;
 mod status;
+mod suspend;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -37,10 +39,16 @@ enum Command {
     Explain(explain::Args),
     /// List the injectors, and the workloads that have not converged
     Status(status::Args),
+    /// List every running pod, with an injector's graft or the reason why not
+    Coverage(coverage::Args),
     /// Restart the workloads whose pods have not converged
     Rollout(rollout::Args),
     /// Find the broken hop between the API server and a webhook, and print the fix
     Diagnose(diagnose::Args),
+    /// Stop all injection, restarts and refusals at once, also while the operator is down
+    Suspend(connection::Connection),
+    /// End a suspension
+    Resume(connection::Connection),
     /// Run the operator
     Run(run::Args),
     /// Print the custom resource definitions
@@ -68,6 +76,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Status(args) => block_on(status::run(args)),
         Command::Rollout(args) => block_on(rollout::run(args)),
         Command::Diagnose(args) => block_on(diagnose::run(args)),
+        Command::Coverage(args) => block_on(coverage::run(args)),
+        Command::Suspend(connection) => block_on(suspend::run(connection, true)),
+        Command::Resume(connection) => block_on(suspend::run(connection, false)),
         Command::Run(args) => block_on(run::run(args)),
         Command::Crds(args) => block_on(crds::run(args)),
         Command::Completions { shell } => {

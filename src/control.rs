@@ -6,12 +6,15 @@
 mod acceptance;
 pub mod certificates;
 pub mod crds;
+mod entries;
 mod injector_status;
 pub mod leader;
-mod pod_conditions;
+mod pod_writes;
 pub mod presence;
 mod prober;
 pub mod restarts;
+mod shared_secrets;
+mod suspension;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +24,8 @@ use kube::Client;
 use crate::assess::restart::Policy;
 use crate::assess::state::ReplicaLease;
 use crate::cluster::caches::Catalog;
+use crate::cluster::events::{self, About};
+use crate::cluster::resource::MUTATING;
 use crate::cluster::store::Store;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::Metrics;
@@ -35,6 +40,8 @@ pub struct Settings {
     pub image: String,
     pub image_needs_pull_secrets: bool,
     pub allowed_images: Vec<String>,
+    pub allowed_node_labels: Vec<String>,
+    pub shared_secrets: Vec<String>,
     pub ca_lifetime: Duration,
     pub leaf_lifetime: Duration,
     pub rollout: Policy,
@@ -52,4 +59,20 @@ pub struct Replica {
     pub issuer: tokio::sync::watch::Sender<String>,
     pub lifecycle: Arc<Lifecycle>,
     pub metrics: Arc<Metrics>,
+}
+
+impl Replica {
+    /// Records an event about the install as a whole.
+    async fn announce(&self, warning: bool, reason: &str, message: &str) {
+        if let Some(main) = self.catalog.registration() {
+            let about = About {
+                api_version: MUTATING.api_version,
+                kind: "MutatingWebhookConfiguration",
+                namespace: "",
+                name: NAME,
+                uid: &main.uid,
+            };
+            events::record(&self.client, about, warning, reason, message).await;
+        }
+    }
 }

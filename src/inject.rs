@@ -2,6 +2,7 @@
 //! edits. The webhook, the reconciler and the commands all ask here, so they cannot disagree. Pure.
 
 mod addition;
+mod call;
 pub mod capabilities;
 mod clash;
 mod delivery;
@@ -13,6 +14,7 @@ mod injector;
 pub mod marker;
 pub mod names;
 pub mod namespace;
+pub mod node_labels;
 pub mod owner;
 mod patch;
 mod pod_security;
@@ -26,6 +28,7 @@ pub mod tests;
 mod variables;
 pub mod view;
 
+pub use call::Call;
 pub use capabilities::Capabilities;
 pub use graft::{Block, BlockCause, Site, graft};
 pub use injector::Injector;

@@ -18,6 +18,7 @@ pub struct Metrics {
     pub probe_verdict: Family<Label, Gauge>,
     pub queue_depth: Family<Label, Gauge>,
     pub restarts: Counter,
+    pub suspended: Gauge,
 }
 
 impl Default for Metrics {
@@ -67,6 +68,12 @@ impl Default for Metrics {
                 "Workloads that this replica has restarted",
                 Counter::default(),
             ),
+            suspended: add(
+                r,
+                "suspended",
+                "1 while podgraft suspend is in force, on the leader",
+                Gauge::default(),
+            ),
             registry,
         }
     }
@@ -76,6 +83,7 @@ impl Metrics {
     /// Drops what only a leader knows.
     pub fn step_down(&self) {
         self.leader.set(0);
+        self.suspended.set(0);
         for family in [&self.pods, &self.probe_verdict, &self.queue_depth] {
             family.clear();
         }

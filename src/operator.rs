@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use crate::cluster::election::Election;
 use crate::cluster::store::Store;
-use crate::control::{NAME, Replica, Settings, certificates, leader, presence};
+use crate::control::{Replica, Settings, certificates, leader, presence};
 use crate::webhook::admission::{self, Admission};
 use crate::webhook::{health, server, tls};
 
@@ -76,6 +76,7 @@ async fn supervise(replica: &Replica, serving: &Serving, threads: &Handle) -> Re
         catalog: Arc::clone(catalog),
         metrics: Arc::clone(metrics),
         helper_image: settings.image.clone(),
+        client: client.clone(),
     };
     let webhook = start(
         serving.port,
@@ -102,7 +103,7 @@ async fn supervise(replica: &Replica, serving: &Serving, threads: &Handle) -> Re
     };
     // The caches and the certificate stay current for as long as calls are answered.
     tokio::select! {
-        never = catalog.follow(client, NAME) => match never {},
+        never = catalog.follow(client) => match never {},
         never = certificates::run(replica, &certificate) => match never {},
         never = presence::run(replica) => match never {},
         () = life => {}

@@ -35,17 +35,24 @@ pub struct Preview {
 pub fn preview(documents: Vec<Document>, settings: &Settings) -> Result<Preview, Error> {
     let in_group =
         |document: &Document| text(&document.object, "apiVersion").split('/').next() == Some(GROUP);
-    let (written, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(in_group);
+    let (mut written, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(in_group);
     let mut preview = Preview::default();
     let mut injectors: BTreeMap<String, Vec<Arc<Injector>>> = BTreeMap::new();
+    // Bases first, since an overlay is checked with its base.
+    written.sort_by_key(|document| !text(&document.object["spec"], "extends").is_empty());
     for document in &written {
-        let injector = read_injector(document, settings)
+        let bases = injectors.get("").map_or(&[][..], Vec::as_slice);
+        let (injector, hidden) = read_injector(document, bases, settings)
             .map_err(|problem| document.error(&problem.field, &problem))?;
         let peers = injectors.entry(injector.namespace.clone()).or_default();
         if peers.iter().any(|peer| peer.name == injector.name) {
             return Err(document
                 .error("metadata.name", format!("injector {} is defined twice", injector.name)));
         }
+        preview.warnings.extend(
+            hidden
+                .map(|note| format!("{}: injector {}: {note}", document.place(""), injector.name)),
+        );
         peers.push(Arc::new(injector));
     }
     if written.is_empty() {
@@ -82,7 +89,12 @@ pub fn preview(documents: Vec<Document>, settings: &Settings) -> Result<Preview,
             let mut reaching: Vec<_> =
                 cluster.iter().chain(injectors.get(name).into_iter().flatten()).cloned().collect();
             Injector::arrange(&mut reaching);
-            let site = Site { namespace, helper_image: settings.helper_image, workload: None };
+            let site = Site {
+                namespace,
+                helper_image: settings.helper_image,
+                workload: None,
+                suspended: false,
+            };
             injected = inject(&document, path, site, &reaching, &mut preview.warnings)?;
         }
         preview.objects.push((document.object, injected));
@@ -120,7 +132,12 @@ pub fn pod_path(object: &Value) -> Option<&'static str> {
     object.pointer(path)?.is_object().then_some(path)
 }
 
-fn read_injector(document: &Document, settings: &Settings) -> Result<Injector, Problem> {
+/// Also returns a warning where the injector's `env` would hide a value of the image's.
+fn read_injector(
+    document: &Document,
+    bases: &[Arc<Injector>],
+    settings: &Settings,
+) -> Result<(Injector, Option<String>), Problem> {
     const TOP: &str = "apiVersion kind metadata spec status";
     const METADATA: &str = "name generateName namespace labels annotations uid resourceVersion generation creationTimestamp \
         deletionTimestamp deletionGracePeriodSeconds finalizers ownerReferences managedFields selfLink";
@@ -139,12 +156,18 @@ fn read_injector(document: &Document, settings: &Settings) -> Result<Injector, P
         }
     }
     let namespace = if kind == Kind::Cluster { "" } else { namespace_of(object, settings) };
-    let mut injector =
-        Injector::new(namespace, text(&object["metadata"], "name"), &object["spec"])?;
-    settings.capabilities.support(&injector.spec)?;
-    injector.keeps_image_env =
-        settings.capabilities.image_env(&injector.spec).is_some_and(|env| env.preserved);
-    Ok(injector)
+    let injector = Injector::new(namespace, text(&object["metadata"], "name"), &object["spec"])?;
+    let whole =
+        injector.resolve(|name| bases.iter().find(|base| base.name == name).map(AsRef::as_ref))?;
+    settings.capabilities.support(&whole.spec)?;
+    let image_env = settings.capabilities.image_env(&whole.spec);
+    let joins_env =
+        whole.spec.agent.iter().flat_map(|agent| &agent.env).any(|entry| entry.mode.joins());
+    let hidden = image_env
+        .as_ref()
+        .filter(|env| !env.preserved && joins_env && whole.spec.preserve_image_env().is_none());
+    let hidden = hidden.map(|env| env.message.clone());
+    Ok((injector.with_image_env(image_env.is_some_and(|env| env.preserved)), hidden))
 }
 
 fn read_namespace(document: &Document) -> Result<Namespace, Error> {
@@ -172,8 +195,12 @@ fn inject(
     let (kind, name) = (text(object, "kind"), text(&object["metadata"], "name"));
     let Some(pod) = object.pointer(path) else { return Ok(None) };
     let unreadable = |error: serde_json::Error| {
-        let (field, cause) = mistyped(pod)
-            .unwrap_or_else(|| (String::new(), format!("the pod cannot be read: {error}")));
+        let (field, cause) = mistyped(pod).unwrap_or_else(|| {
+            (
+                String::new(),
+                error.to_string().split(" at line ").next().unwrap_or_default().to_owned(),
+            )
+        });
         let field = format!("{}.{field}", path.replace('/', "."));
         document.error(&field, format!("{kind}/{name}: {}: {cause}", field.trim_matches('.')))
     };
@@ -189,6 +216,9 @@ fn inject(
     .map_err(unreadable)?;
     let mut injected = object.clone();
     let mut notes: Vec<_> = outcome.warnings().collect();
+    notes.extend(outcome.lacks_required.then(|| {
+        "a Required injector was left out, so the cluster will refuse the pod".to_owned()
+    }));
     if let Some(after) = injected.pointer_mut(path) {
         outcome.apply_to(after).map_err(unreadable)?;
         notes.extend(differences_when_applied(&pod["spec"], &after["spec"]));
@@ -198,21 +228,53 @@ fn inject(
     Ok((!outcome.patch.is_empty()).then_some(injected))
 }
 
-/// The field behind the usual reason why a pod cannot be read: a number or boolean where text belongs.
+/// The first field of a pod that has the wrong type, among those that a graft reads.
 fn mistyped(pod: &Value) -> Option<(String, String)> {
-    let maps = ["labels", "annotations"].into_iter().flat_map(|map| {
-        let entries = pod["metadata"][map].as_object().into_iter().flatten();
-        entries.map(move |(key, value)| (format!("metadata.{map}.{key}"), value))
-    });
-    let env = items(&pod["spec"]["containers"]).iter().enumerate().flat_map(|(i, container)| {
-        let entries = items(&container["env"]).iter().enumerate();
-        entries.map(move |(j, entry)| {
-            (format!("spec.containers[{i}].env[{j}].value"), &entry["value"])
-        })
-    });
-    let (field, value) =
-        maps.chain(env).find(|(_, value)| value.is_number() || value.is_boolean())?;
-    Some((field, format!("must be a string: put {value} in quotes")))
+    const SHAPES: [(&str, &str); 14] = [
+        ("metadata.labels.*", "string"),
+        ("metadata.annotations.*", "string"),
+        ("spec.initContainers", "list"),
+        ("spec.volumes", "list"),
+        ("spec.imagePullSecrets", "list"),
+        ("spec.containers", "list"),
+        ("spec.containers.*.name", "string"),
+        ("spec.containers.*.image", "string"),
+        ("spec.containers.*.envFrom", "list"),
+        ("spec.containers.*.volumeMounts", "list"),
+        ("spec.containers.*.env", "list"),
+        ("spec.containers.*.env.*", "map with a name"),
+        ("spec.containers.*.env.*.name", "string"),
+        ("spec.containers.*.env.*.value", "string"),
+    ];
+    SHAPES.into_iter().find_map(|(pattern, shape)| {
+        let mut found = vec![(String::new(), pod)];
+        for step in pattern.split('.') {
+            let children = found.into_iter().flat_map(|(path, value)| match (step, value) {
+                ("*", Value::Array(list)) => list
+                    .iter()
+                    .enumerate()
+                    .map(|(i, item)| (format!("{path}[{i}]"), item))
+                    .collect(),
+                ("*", Value::Object(map)) => {
+                    map.iter().map(|(key, item)| (format!("{path}.{key}"), item)).collect()
+                }
+                _ => vec![(format!("{path}.{step}"), &value[step])],
+            });
+            found = children.filter(|(_, value)| !value.is_null()).collect();
+        }
+        let fits = |value: &Value| match shape {
+            "string" => value.is_string(),
+            "list" => value.is_array(),
+            _ => value.get("name").is_some(),
+        };
+        let (path, value) = found.into_iter().find(|(_, value)| !fits(value))?;
+        let hint = if shape == "string" && (value.is_number() || value.is_boolean()) {
+            format!(": put {value} in quotes")
+        } else {
+            String::new()
+        };
+        Some((path[1..].to_owned(), format!("must be a {shape}{hint}")))
+    })
 }
 
 /// Where applying the injected manifest gives another pod than the webhook would have.

@@ -61,6 +61,13 @@ spec:
             {{- range .Values.allowedImages }}
             - {{ print "--allowed-image=" . | replace "$" "$$" | quote }}
             {{- end }}
+            {{- range .Values.allowedNodeLabels }}
+            - {{ print "--allowed-node-label=" . | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- range .Values.sharedSecrets }}
+            {{- if eq . "podgraft-ca" }}{{ fail "sharedSecrets: the CA's Secret cannot be shared" }}{{ end }}
+            - --shared-secret={{ . }}
+            {{- end }}
             {{- if not .Values.rollout.enabled }}
             - --no-rollout
             {{- end }}

@@ -15,7 +15,8 @@ metadata:
 rules:
   - {apiGroups: [podgraft.dev], resources: [agentinjectors, clusteragentinjectors], verbs: [list, watch]}
   - {apiGroups: [podgraft.dev], resources: [agentinjectors/status, clusteragentinjectors/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # A volume's missing Secret shows only in an event.
   - {apiGroups: [""], resources: [events], verbs: [create, list, watch]}
@@ -24,8 +25,15 @@ rules:
     verbs: [list, watch{{ if .Values.rollout.enabled }}, get, patch{{ end }}]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [podgraft]
+    resourceNames: [podgraft, podgraft-binding]
     verbs: [list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [podgraft-required]
+    verbs: [list, watch, patch]
+  {{- with .Values.sharedSecrets }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [list, watch, create, patch, delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -46,3 +46,15 @@ webhooks:
     objectSelector:
       matchLabels:
         podgraft.dev/probe: "true"
+{{- /* Their entries depend on injectors, so podgraft writes them and the chart renders no webhooks key. */}}
+{{- range $name, $kind := dict "podgraft-binding" "Mutating" "podgraft-required" "Validating" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}WebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "podgraft.labels" $ | nindent 4 }}
+  annotations:
+    admissions.enforcer/disabled: "true"
+{{- end }}

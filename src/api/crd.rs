@@ -12,6 +12,44 @@ pub const REVISION_KEY: &str = "podgraft.dev/crd-revision";
 /// Goes up with every change to the schemas, so that an upgrade can raise the CRDs and never lower them.
 pub const REVISION: u32 = 1;
 
+const ADDS: &str = "has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations)";
+pub const ADDS_NOTHING: &str =
+    "adds nothing: set agent, sidecars, volumes, podLabels, podAnnotations or nodeLabels";
+pub const REQUIRED_SEES_LABELS: &str = "a Required injector selects by labels alone: it cannot have annotationSelector, containers.names or containers.images";
+
+/// CEL rules for a whole spec. An overlay need not keep them, though its merge with its base must.
+const WHOLE: [(&str, &str); 7] = [
+    ("has(self.selector)", "selector is required; {} takes every pod"),
+    ("!has(self.agent) || has(self.agent.runtime)", "agent.runtime is required"),
+    (
+        "!has(self.agent) || has(self.agent.image) || !has(self.agent.runtime) || self.agent.runtime == 'custom'",
+        "agent.image is required, except for runtime custom",
+    ),
+    (
+        "!has(self.agent) || has(self.agent.image) == has(self.agent.path)",
+        "agent.image and agent.path go together",
+    ),
+    (
+        "!has(self.agent) || !has(self.agent.options) || size(self.agent.options) == 0 || !has(self.agent.runtime) || self.agent.runtime == 'java'",
+        "agent.options is only for runtime java",
+    ),
+    (
+        "!has(self.agent) || !has(self.agent.variable) || !has(self.agent.runtime) || self.agent.runtime != 'custom'",
+        "runtime custom has no agent.variable: use env",
+    ),
+    (
+        "!has(self.sidecars) || self.sidecars.all(sidecar, has(sidecar.image))",
+        "each sidecar needs an image",
+    ),
+];
+const OF_CLUSTER: [(&str, &str); 2] = [
+    ("ADDS || has(self.nodeLabels)", ADDS_NOTHING),
+    (
+        "!has(self.enforcement) || self.enforcement != 'Required' || ((!has(self.annotationSelector) || ((!has(self.annotationSelector.matchLabels) || size(self.annotationSelector.matchLabels) == 0) && (!has(self.annotationSelector.matchExpressions) || size(self.annotationSelector.matchExpressions) == 0))) && (!has(self.containers) || ((!has(self.containers.names) || size(self.containers.names) == 0) && (!has(self.containers.images) || size(self.containers.images) == 0))))",
+        REQUIRED_SEES_LABELS,
+    ),
+];
+
 pub fn spec_schema(kind: Kind) -> Value {
     let mut schema = structural::<Spec>();
     let fields = &mut schema["properties"];
@@ -25,12 +63,25 @@ pub fn spec_schema(kind: Kind) -> Value {
         fields[list]["x-kubernetes-list-type"] = json!("map");
         fields[list]["x-kubernetes-list-map-keys"] = json!(["name"]);
     }
-    let sidecar = &mut fields["sidecars"]["items"];
-    sidecar["required"] = json!(["name", "image"]);
-    sidecar["properties"]["restartPolicy"]["enum"] = json!(["Always"]);
-    if let (Kind::Namespaced, Value::Object(fields)) = (kind, fields) {
-        fields.shift_remove("namespaceSelector");
+    fields["sidecars"]["items"]["properties"]["restartPolicy"]["enum"] = json!(["Always"]);
+    if let Value::Object(agent) = &mut fields["agent"] {
+        agent.shift_remove("required");
     }
+    let mut rules = WHOLE.to_vec();
+    match (kind, fields) {
+        (Kind::Namespaced, Value::Object(fields)) => {
+            fields.retain(|field, _| {
+                !["namespaceSelector", "enforcement", "nodeLabels"].contains(&field.as_str())
+            });
+            rules.push((ADDS, ADDS_NOTHING));
+        }
+        _ => rules.extend(OF_CLUSTER),
+    }
+    let rules = rules.iter().map(|(rule, message)| {
+        let rule = rule.replace("ADDS", ADDS);
+        json!({"rule": format!("(has(self.extends) && size(self.extends) > 0) || ({rule})"), "message": message})
+    });
+    schema["x-kubernetes-validations"] = rules.collect();
     schema
 }
 
@@ -72,6 +123,7 @@ pub fn definition(kind: Kind) -> Value {
                 "subresources": {"status": {}},
                 "additionalPrinterColumns": [
                     {"name": "Runtime", "type": "string", "jsonPath": ".spec.agent.runtime"},
+                    {"name": "Extends", "type": "string", "jsonPath": ".spec.extends"},
                     {"name": "Accepted", "type": "string", "jsonPath": condition("Accepted", "status")},
                     {"name": "Ready", "type": "string", "jsonPath": condition("Ready", "status")},
                     {"name": "Reason", "type": "string", "jsonPath": condition("Ready", "reason")},

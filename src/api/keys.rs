@@ -49,3 +49,13 @@ pub const NAME_PREFIX: &str = "podgraft-";
 pub const ENV_PREFIX: &str = "PODGRAFT_";
 /// Mounts below this directory are podgraft's.
 pub const MOUNT_ROOT: &str = "/podgraft/";
+
+/// Pod annotations: the keys of its labels, and of its annotations, that are copies from its node.
+pub const NODE_LABELS: &str = "podgraft.dev/node-labels";
+pub const NODE_ANNOTATIONS: &str = "podgraft.dev/node-annotations";
+/// Annotation, `"true"`, on the main webhook configuration: `podgraft suspend` is in force.
+pub const SUSPENDED: &str = "podgraft.dev/suspended";
+/// Annotation on a configuration whose entries podgraft writes: a hash of what it wrote.
+pub const ENTRIES: &str = "podgraft.dev/entries";
+/// Label, `"true"`, on a copy of a shared Secret, and the annotation that lists the grafts that need it.
+pub const COPY: &str = "podgraft.dev/shared-copy";

@@ -57,6 +57,21 @@ pub struct Unmet<'a> {
 }
 
 impl Selector {
+    /// The selector that matches what both do.
+    pub fn both(a: &Self, b: &Self) -> Self {
+        let equalities = a.match_labels.iter().chain(&b.match_labels);
+        let equalities = equalities.map(|(key, value)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        });
+        let expressions = a.match_expressions.iter().chain(&b.match_expressions).cloned();
+        Self {
+            match_labels: BTreeMap::new(),
+            match_expressions: expressions.chain(equalities).collect(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }

@@ -4,7 +4,7 @@
 //! JSON, so that they reach the pod as they were written. No field has a schema default: what is
 //! stored is what the user wrote.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1 as core;
 use schemars::JsonSchema;
@@ -50,14 +50,11 @@ impl Kind {
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations)",
-    "message": "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations",
-}]))]
 pub struct Spec {
     /// `false` takes the graft out of new pods, and with `rollout: Automatic` out of running ones. Default `true`.
     pub enabled: Option<bool>,
-    /// The pods to inject, by their labels. `{}` takes every pod.
+    /// The pods to inject, by their labels. `{}` takes every pod. Required, except in an overlay.
+    #[serde(default)]
     pub selector: Selector,
     /// Narrows `selector` by annotations. Each key is looked up on the pod, else on its namespace.
     #[serde(default)]
@@ -93,6 +90,24 @@ pub struct Spec {
     /// `Automatic` restarts workloads whose pods have not converged. Default `Manual`.
     #[serde(default)]
     pub rollout: Rollout,
+    /// The name of a `ClusterAgentInjector`. This injector is then an overlay: it adds no graft, and changes that one's.
+    #[serde(default)]
+    #[schemars(length(max = 63))]
+    pub extends: String,
+    /// `Required` refuses a selected pod that lacks the graft, also while podgraft is down. Default `BestEffort`. Only on a `ClusterAgentInjector`.
+    #[serde(default)]
+    pub enforcement: Enforcement,
+    /// Keys of labels to copy from each selected pod's node, as labels and as annotations. Only on a `ClusterAgentInjector`.
+    #[serde(default)]
+    #[schemars(length(max = 32), inner(length(max = 317)))]
+    pub node_labels: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Enforcement {
+    #[default]
+    BestEffort,
+    Required,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -119,10 +134,6 @@ pub enum Rollout {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "self.runtime == 'custom' || has(self.image)", "message": "image is required, except for runtime custom"},
-    {"rule": "has(self.image) == has(self.path)", "message": "image and path go together"},
-    {"rule": "self.runtime == 'java' || !has(self.options) || size(self.options) == 0", "message": "options is only for runtime java"},
-    {"rule": "self.runtime != 'custom' || !has(self.variable)", "message": "runtime custom has no variable: use env"},
     {"rule": "!has(self.path) || self.path.startsWith('/')", "message": "path must start with /"},
     {"rule": "!has(self.entry) || !self.entry.startsWith('/')", "message": "entry must be relative to path"},
 ]))]
@@ -215,8 +226,8 @@ pub enum Delivery {
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "!self.name.startsWith('PODGRAFT_')", "message": "names that start with PODGRAFT_ are reserved"},
     {"rule": "!has(self.valueFrom) || !has(self.value) || size(self.value) == 0", "message": "set value or valueFrom, not both"},
-    {"rule": "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || (has(self.value) && size(self.value) > 0)", "message": "Append and Prepend need a value"},
-    {"rule": "!has(self.separator) || (has(self.mode) && self.mode in ['Append', 'Prepend'])", "message": "separator is only for Append and Prepend"},
+    {"rule": "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || !has(self.valueFrom)", "message": "Append and Prepend need a value"},
+    {"rule": "!has(self.separator) || !has(self.mode) || self.mode in ['Append', 'Prepend']", "message": "separator is only for Append and Prepend"},
 ]))]
 pub struct EnvEntry {
     /// The variable.
@@ -257,6 +268,19 @@ impl Spec {
         self.enabled != Some(false)
     }
 
+    pub fn is_required(&self) -> bool {
+        self.enforcement == Enforcement::Required
+    }
+
+    /// Whether there is a graft. An injector that only copies node labels has none.
+    pub fn shapes_pods(&self) -> bool {
+        self.agent.is_some()
+            || !(self.sidecars.is_empty()
+                && self.volumes.is_empty()
+                && self.pod_labels.is_empty()
+                && self.pod_annotations.is_empty())
+    }
+
     /// Whether the graft joins text to a variable that an image may have set.
     pub fn joins(&self) -> bool {
         self.agent.as_ref().is_some_and(|agent| {
@@ -285,6 +309,33 @@ impl Spec {
         });
         agent.chain(sidecars).chain(volumes)
     }
+}
+
+/// The Secrets that a spec, as written, refers to.
+pub fn secrets_in(written: &Value) -> BTreeSet<&str> {
+    let mut found = BTreeSet::new();
+    let mut pending = vec![("", written)];
+    while let Some((field, value)) = pending.pop() {
+        match value {
+            _ if matches!(field, "podLabels" | "podAnnotations" | "matchLabels") => {}
+            Value::Array(items) => pending.extend(items.iter().map(|item| (field, item))),
+            Value::Object(fields) => {
+                if matches!(
+                    field,
+                    "secretKeyRef"
+                        | "secretRef"
+                        | "secret"
+                        | "imagePullSecrets"
+                        | "nodePublishSecretRef"
+                ) {
+                    found.extend(value["name"].as_str().or(value["secretName"].as_str()));
+                }
+                pending.extend(fields.iter().map(|(field, value)| (field.as_str(), value)));
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// The text of a JSON field, empty where it is absent.

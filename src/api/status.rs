@@ -32,6 +32,9 @@ pub struct Status {
     /// Whether a value from an image's `ENV` survives a join.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_env: Option<ImageEnv>,
+    /// The Secrets that podgraft copies to the namespaces that this injector selects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_secrets: Vec<String>,
     /// The latest fingerprints that have worked in a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub worked: Vec<String>,

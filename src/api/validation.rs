@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::keys::{ENV_PREFIX, GROUP, MOUNT_ROOT, NAME_PREFIX};
 use super::selector::{Operator, Selector};
 use super::spec::{Agent, Delivery, Kind, Runtime, Spec, items, text};
-use super::{crd, schema};
+use super::{crd, overlay, quantity, schema};
 
 /// The variables that an injector may refer to, less their prefix.
 pub const VARIABLES: [&str; 7] =
@@ -35,7 +35,7 @@ fn require(holds: bool, field: &str, cause: &str) -> Result<(), Problem> {
     if holds { Ok(()) } else { Err(Problem::new(field, cause)) }
 }
 
-/// Reads a spec as it was written.
+/// Reads a spec as it was written. Of an overlay it checks the fields and returns only what selects.
 pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
     static SCHEMAS: LazyLock<[Value; 2]> = LazyLock::new(|| Kind::ALL.map(crd::spec_schema));
     require(
@@ -47,16 +47,33 @@ pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
     require(written.to_string().len() <= LARGEST_SPEC, "spec", "is larger than 64 KiB")?;
     let mut written = written.clone();
     schema::check(&SCHEMAS[kind as usize], &mut written, "spec")?;
-    let adds = ["agent", "sidecars", "volumes", "podLabels", "podAnnotations"];
-    require(
-        adds.iter().any(|field| written.get(field).is_some()),
-        "spec",
-        "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations",
-    )?;
+    if let (false, Value::Object(fields)) = (text(&written, "extends").is_empty(), &mut written) {
+        fields.retain(|field, _| {
+            overlay::SELECTION.contains(&field.as_str()) || field == "nodeLabels"
+        });
+    } else {
+        check_whole(&written)?;
+    }
     let spec =
         Spec::deserialize(&written).map_err(|error| Problem::new("spec", error.to_string()))?;
     check_spec(&spec)?;
     Ok(spec)
+}
+
+/// What only an overlay may leave out.
+fn check_whole(written: &Value) -> Result<(), Problem> {
+    require(written["selector"].is_object(), "spec.selector", "is required; {} takes every pod")?;
+    let adds = ["agent", "sidecars", "volumes", "podLabels", "podAnnotations", "nodeLabels"];
+    require(adds.iter().any(|field| written.get(field).is_some()), "spec", crd::ADDS_NOTHING)?;
+    require(
+        written.get("agent").is_none_or(|agent| agent["runtime"].is_string()),
+        "spec.agent.runtime",
+        "is required",
+    )?;
+    let mut sidecars = items(&written["sidecars"]).iter().enumerate();
+    sidecars.try_for_each(|(i, sidecar)| {
+        require(sidecar["image"].is_string(), &format!("spec.sidecars[{i}].image"), "is required")
+    })
 }
 
 fn is_dns_label(name: &str) -> bool {
@@ -85,6 +102,22 @@ fn check_spec(spec: &Spec) -> Result<(), Problem> {
     check_selector(&spec.selector, "spec.selector", is_label_value)?;
     check_selector(&spec.namespace_selector, "spec.namespaceSelector", is_label_value)?;
     check_selector(&spec.annotation_selector, "spec.annotationSelector", |_| true)?;
+    let by_labels = spec.annotation_selector.is_empty()
+        && spec.containers.names.is_empty()
+        && spec.containers.images.is_empty();
+    require(by_labels || !spec.is_required(), "spec.enforcement", crd::REQUIRED_SEES_LABELS)?;
+    require(
+        spec.shapes_pods() || !spec.is_required(),
+        "spec.enforcement",
+        "node labels cannot be Required: they come after a pod is admitted",
+    )?;
+    for (i, key) in spec.node_labels.iter().enumerate() {
+        require(
+            is_key(key) && key.split('/').next() != Some(GROUP),
+            &format!("spec.nodeLabels[{i}]"),
+            "is not a usable key",
+        )?;
+    }
     for (field, added) in
         [("podLabels", &spec.pod_labels), ("podAnnotations", &spec.pod_annotations)]
     {
@@ -112,6 +145,7 @@ fn check_spec(spec: &Spec) -> Result<(), Problem> {
                 &at,
                 "names that start with podgraft- are reserved",
             )?;
+            require(is_dns_label(name), &at, "must be a DNS label: at most 63 of a-z, 0-9 and -")?;
             require(names.insert(name), &at, "is used twice")?;
         }
     }
@@ -119,7 +153,18 @@ fn check_spec(spec: &Spec) -> Result<(), Problem> {
         let valid = !image.is_empty() && !image.contains(char::is_whitespace);
         require(valid, &field, "must be an image reference, with no white space")?;
     }
+    for (i, volume) in spec.volumes.iter().enumerate() {
+        require(
+            volume.as_object().is_some_and(|fields| fields.len() <= 2),
+            &format!("spec.volumes[{i}]"),
+            "must have only one type",
+        )?;
+    }
     for (i, sidecar) in spec.sidecars.iter().enumerate() {
+        check_quantities(
+            |side| sidecar["resources"].get(side),
+            &format!("spec.sidecars[{i}].resources"),
+        )?;
         check_mounts(items(&sidecar["volumeMounts"]), &format!("spec.sidecars[{i}].volumeMounts"))?;
         for (j, entry) in items(&sidecar["env"]).iter().enumerate() {
             check_entry(
@@ -183,6 +228,7 @@ fn check_agent(spec: &Spec, agent: &Agent) -> Result<(), Problem> {
         check_entry(spec, variable, "", "spec.agent.variable")?;
     }
     check_paths(agent)?;
+    check_quantities(|side| agent.resources.get(side), "spec.agent.resources")?;
     check_mounts(&agent.volume_mounts, "spec.agent.volumeMounts")?;
     for (i, entry) in agent.env.iter().enumerate() {
         let at = format!("spec.agent.env[{i}]");
@@ -225,6 +271,21 @@ fn check_paths(agent: &Agent) -> Result<(), Problem> {
         "spec.agent.entry",
         "is required where path is a directory",
     )?;
+    // cp needs to be told which it is.
+    let is_plain = agent.runtime != Runtime::Custom
+        || agent.delivery != Delivery::Copy
+        || !agent.entry.is_empty()
+        || {
+            let extension = path.rsplit('/').next().and_then(|name| name.rsplit_once('.'));
+            extension.is_none_or(|(_, extension)| {
+                extension.starts_with(|c: char| c.is_ascii_alphabetic())
+            })
+        };
+    require(
+        is_plain,
+        "spec.agent.path",
+        "could be a file or a directory: end a directory with /, and use delivery: Helper for such a file",
+    )?;
     let copyable =
         !path.trim_matches(['/', '.']).is_empty() && !format!("{path}/").starts_with(MOUNT_ROOT);
     require(
@@ -232,6 +293,22 @@ fn check_paths(agent: &Agent) -> Result<(), Problem> {
         "spec.agent.path",
         "cannot be / or below /podgraft, except with ImageVolume",
     )
+}
+
+fn check_quantities<'a>(
+    resources: impl Fn(&str) -> Option<&'a Value>,
+    field: &str,
+) -> Result<(), Problem> {
+    for side in ["limits", "requests"] {
+        for (name, amount) in resources(side).and_then(Value::as_object).into_iter().flatten() {
+            require(
+                quantity::millis(amount).is_some(),
+                &format!("{field}.{side}.{name}"),
+                "is not a quantity, such as 100m or 64Mi",
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn check_mounts(mounts: &[Value], field: &str) -> Result<(), Problem> {

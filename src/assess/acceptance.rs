@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::state::InjectorState;
 use crate::api::spec::{Spec, items, text};
 use crate::api::validation::Problem;
 use crate::inject::namespace::Namespace;
@@ -31,6 +32,7 @@ impl Refusal {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rules {
     pub allowed_images: Vec<String>,
+    pub allowed_node_labels: Vec<String>,
     pub capabilities: Capabilities,
     pub helper_image: String,
 }
@@ -38,6 +40,17 @@ pub struct Rules {
 impl Rules {
     /// An injector that is switched off adds no image, so it can always be switched off.
     pub fn permit(&self, spec: &Spec) -> Result<(), Refusal> {
+        if let Some(key) = spec
+            .node_labels
+            .iter()
+            .find(|key| spec.is_enabled() && !any_matches(&self.allowed_node_labels, key))
+        {
+            let cause = format!(
+                "spec.nodeLabels: {key} matches none of the chart's allowedNodeLabels ({})",
+                self.allowed_node_labels.join(", ")
+            );
+            return Err(Refusal::new("NodeLabelNotAllowed", cause));
+        }
         let forbidden = spec
             .images()
             .find(|(_, image)| spec.is_enabled() && !any_matches(&self.allowed_images, image));
@@ -50,28 +63,36 @@ impl Rules {
         })
     }
 
-    /// Every check that needs no API server. Returns the PodTemplate for the dry run, if one is needed.
-    pub fn check(
-        &self,
-        namespace: &str,
-        name: &str,
-        written: &Value,
-    ) -> Result<Option<Value>, Refusal> {
-        let mut injector = Injector::new(namespace, name, written)
-            .map_err(|problem| Refusal::new("InvalidSpec", problem))?;
-        if !injector.spec.is_enabled() {
+    /// Every check that needs no API server, on what [`resolve`] gave. Returns the PodTemplate for
+    /// the dry run, if one is needed.
+    pub fn check(&self, whole: &Injector) -> Result<Option<Value>, Refusal> {
+        if !whole.spec.is_enabled() {
             return Ok(None);
         }
-        self.permit(&injector.spec)?;
+        self.permit(&whole.spec)?;
         self.capabilities
-            .support(&injector.spec)
+            .support(&whole.spec)
             .map_err(|problem| Refusal::new("Unsupported", problem))?;
-        injector.keeps_image_env =
-            self.capabilities.image_env(&injector.spec).is_some_and(|env| env.preserved);
-        trial_template(injector, &self.helper_image)
-            .map(Some)
-            .map_err(|cause| Refusal::new("InvalidSpec", cause))
+        let keeps_image_env =
+            self.capabilities.image_env(&whole.spec).is_some_and(|env| env.preserved);
+        let template =
+            trial_template(whole.clone().with_image_env(keeps_image_env), &self.helper_image);
+        template.map(Some).map_err(|cause| Refusal::new("InvalidSpec", cause))
     }
+}
+
+/// The whole spec that a resource stands for: its own, or an overlay's merged onto its base. It is
+/// enabled only if both are.
+pub fn resolve<'a>(
+    state: &InjectorState,
+    written: &Value,
+    base: impl FnOnce(&str) -> Option<&'a Injector>,
+) -> Result<Injector, Refusal> {
+    let invalid = |problem| Refusal::new("InvalidSpec", problem);
+    let own = Injector::new(&state.namespace, &state.name, written).map_err(invalid)?;
+    let mut whole = own.resolve(base).map_err(invalid)?;
+    whole.spec.enabled = Some(own.spec.is_enabled() && whole.spec.is_enabled());
+    Ok(whole)
 }
 
 pub fn pod_template(template: Value) -> Value {
@@ -96,7 +117,12 @@ fn trial_template(injector: Injector, helper_image: &str) -> Result<Value, Strin
         .collect();
     let mut pod = json!({"spec": {"containers": [{"name": "podgraft--application", "image": "application"}], "volumes": stand_ins}});
     let json = pod.to_string();
-    let site = Site { namespace: &Namespace::default(), helper_image, workload: Some("workload") };
+    let site = Site {
+        namespace: &Namespace::default(),
+        helper_image,
+        workload: Some("workload"),
+        suspended: false,
+    };
     let outcome = serde_json::from_str(&json)
         .and_then(|view| graft(&view, site, &[Arc::new(injector.selecting_all())]));
     let outcome = outcome

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::state::{Carried, InjectorState, NamespaceState, PodState, Registration, Written};
-use super::{advice, failure};
+use super::advice;
+use super::failure::{self, Blame};
+use super::state::{
+    Carried, InjectorState, NamespaceState, NodeState, PodState, Registration, Written,
+};
 use crate::api::reason::Reason;
+use crate::inject::node_labels::Copies;
 use crate::inject::subject::Subject;
-use crate::inject::{Block, BlockCause, Injector, select};
+use crate::inject::{Block, BlockCause, Call, Injector};
 use crate::verdict::Verdict;
 
 /// How long replicas may take to serve a generation, and a kubelet to deliver, before it is worth saying.
@@ -26,6 +30,7 @@ pub struct Setting<'a> {
     pub injectors: Vec<InForce<'a>>,
     /// The messages of `FailedMount` events, by the pod's UID.
     pub mount_failures: HashMap<&'a str, Vec<&'a str>>,
+    pub nodes: &'a dyn Fn(&str) -> Option<Arc<NodeState>>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,26 +65,55 @@ impl<'a> Setting<'a> {
         self.injectors.iter().copied().find(|found| found.injector.name == name)
     }
 
-    /// The injectors that call for such a pod.
-    pub fn calls(&self, pod: &Subject) -> Vec<InForce<'a>> {
+    /// What such a pod calls for, suspended or not.
+    pub fn calls(&self, pod: &Subject) -> Vec<Call<'a>> {
         let namespace = &self.namespace.namespace;
-        let mut calls: Vec<_> = self
-            .injectors
-            .iter()
-            .copied()
-            .filter(|found| select(found.injector, pod, namespace).is_ok())
-            .collect();
+        let mut calls =
+            Call::all(self.injectors.iter().map(|found| found.injector), pod, namespace);
         if !calls.is_empty() && self.registration.excludes(pod, namespace).is_some() {
             calls.clear();
         }
         calls
     }
+
+    /// The resources behind some injectors in force.
+    pub fn states(
+        &self,
+        injectors: impl Iterator<Item = &'a Injector>,
+    ) -> impl Iterator<Item = &'a InjectorState> {
+        injectors.filter_map(|injector| Some(self.injector(&injector.name)?.state))
+    }
+
+    /// The injectors of this call whose fingerprint has yet to work.
+    pub fn on_trial(&self, call: &Call<'a>) -> impl Iterator<Item = &'a Injector> {
+        call.answerable().filter(|injector| {
+            self.injector(&injector.name)
+                .is_some_and(|found| !found.state.has_worked(&injector.fingerprint))
+        })
+    }
+
+    /// The injector whose halt keeps the graft out of new pods here.
+    pub fn withheld_by(&self, call: &Call<'a>) -> Option<&'a Injector> {
+        call.halted_by(self.name()).filter(|_| !call.base.spec.is_required())
+    }
+}
+
+/// The copies of its node's labels that the pod lacks.
+pub fn missing_node_labels(calls: &[Call], pod: &PodState, setting: &Setting) -> Copies {
+    let keys = || calls.iter().flat_map(|call| &call.graft().spec.node_labels);
+    let node = keys()
+        .next()
+        .filter(|_| !setting.registration.suspended)
+        .and_then(|_| (setting.nodes)(&pod.node));
+    node.map(|node| Copies::missing(keys(), &pod.subject, &node.labels)).unwrap_or_default()
 }
 
 /// Where a pod stands with one injector.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Standing {
     pub injector: String,
+    /// Those that change the graft that is called for.
+    pub overlays: Vec<String>,
     pub reason: Reason,
     pub message: String,
     /// The fingerprint that is called for, if one is.
@@ -88,44 +122,66 @@ pub struct Standing {
     pub until: Option<Timestamp>,
 }
 
+impl Standing {
+    /// Every injector that counts the pod.
+    pub fn parts(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.injector).chain(&self.overlays)
+    }
+}
+
 pub fn standings(pod: &PodState, setting: &Setting) -> Vec<Standing> {
-    let calls = setting.calls(&pod.subject);
-    let mut standings: Vec<_> = calls
-        .iter()
-        .map(|&call| Judge { pod, setting, name: &call.injector.name }.called_for(call))
-        .collect();
-    for graft in pod
-        .grafts
-        .iter()
-        .filter(|graft| calls.iter().all(|call| call.injector.name != *graft.injector))
-    {
-        let judge = Judge { pod, setting, name: &graft.injector };
-        let removal = || {
-            judge.says(
-                Reason::RemovalPending,
-                &format!(
-                    "no longer calls for the graft that this pod carries. To take it out, {}.",
-                    judge.restart()
-                ),
-            )
-        };
-        standings.push(judge.failed(graft).unwrap_or_else(removal));
+    standings_under(&setting.calls(&pod.subject), pod, setting)
+}
+
+pub fn standings_under<'a>(
+    calls: &[Call<'a>],
+    pod: &PodState,
+    setting: &Setting<'a>,
+) -> Vec<Standing> {
+    let judge = |name| Judge { pod, setting, name };
+    let mut standings = Vec::new();
+    for call in calls.iter().filter(|call| call.graft().spec.shapes_pods()) {
+        if !setting.registration.suspended {
+            standings.push(judge(call.name()).called_for(call));
+        } else if Block::recorded(&pod.subject, call.name()).is_some() {
+            standings.push(judge(call.name()).says(
+                Reason::Blocked,
+                "was left out, and podgraft is suspended. To end that, run: podgraft resume",
+            ));
+        }
+    }
+    for graft in &pod.grafts {
+        if standings.iter().all(|standing| standing.injector != *graft.injector) {
+            let judge = judge(&graft.injector);
+            let why = if setting.registration.suspended {
+                "calls for no graft while podgraft is suspended"
+            } else {
+                "no longer calls for the graft that this pod carries"
+            };
+            standings.push(judge.failed(graft, None).unwrap_or_else(|| {
+                judge.says(
+                    Reason::RemovalPending,
+                    &format!("{why}. To take it out, {}", judge.restart()),
+                )
+            }));
+        }
     }
     standings
 }
 
-struct Judge<'a> {
+struct Judge<'a, 's> {
     pod: &'a PodState,
-    setting: &'a Setting<'a>,
+    setting: &'a Setting<'s>,
     name: &'a str,
 }
 
-impl Judge<'_> {
+impl<'s> Judge<'_, 's> {
     fn says(&self, reason: Reason, rest: &str) -> Standing {
         Standing {
             injector: self.name.to_owned(),
             reason,
             message: format!("Injector {} {rest}", self.name),
+            overlays: Vec::new(),
             wanted: None,
             until: None,
         }
@@ -135,13 +191,27 @@ impl Judge<'_> {
         advice::restart(&self.pod.workload(), self.setting.name())
     }
 
-    fn failed(&self, graft: &Carried) -> Option<Standing> {
-        let mounts = self.setting.mount_failures.get(&*self.pod.uid).map_or(&[][..], Vec::as_slice);
+    /// `call` is given where the graft is the one that is called for.
+    fn failed(&self, graft: &Carried, call: Option<&Call<'s>>) -> Option<Standing> {
+        let Self { pod, setting, .. } = *self;
+        let has_worked =
+            || setting.injectors.iter().any(|found| found.state.has_worked(&graft.fingerprint));
+        let sharing = call.into_iter().flat_map(|call| setting.states(call.parts()));
+        let known = Blame {
+            spec: call.map(|call| &call.graft().spec),
+            suspect: call.map_or(setting.injector(self.name).is_some(), |call| {
+                setting.on_trial(call).next().is_some()
+            }) && !has_worked(),
+            coming: sharing
+                .flat_map(|state| &state.status.shared_secrets)
+                .map(String::as_str)
+                .collect(),
+        };
         let failure = failure::find(
             graft,
-            self.setting.injector(self.name).map(|found| found.state),
-            mounts,
-            self.setting.now,
+            &known,
+            setting.mount_failures.get(&*pod.uid).map_or(&[][..], Vec::as_slice),
+            setting.now,
         )?;
         Some(Standing {
             message: failure.message(self.name),
@@ -150,13 +220,17 @@ impl Judge<'_> {
         })
     }
 
-    fn called_for(&self, call: InForce) -> Standing {
-        let graft = self.pod.graft(self.name);
-        let standing = graft.and_then(|graft| self.failed(graft)).unwrap_or_else(|| match graft {
-            Some(graft) if *graft.fingerprint == call.injector.fingerprint => self.carrying(graft),
-            _ => self.lacking(call, graft.is_some()),
-        });
-        Standing { wanted: Some(call.injector.fingerprint.clone()), ..standing }
+    fn called_for(&self, call: &Call<'s>) -> Standing {
+        let standing = match self.pod.graft(self.name) {
+            Some(graft) if *graft.fingerprint == *call.fingerprint() => {
+                self.failed(graft, Some(call)).unwrap_or_else(|| self.carrying(graft))
+            }
+            graft => graft
+                .and_then(|graft| self.failed(graft, None))
+                .unwrap_or_else(|| self.lacking(call, graft.is_some())),
+        };
+        let overlays = call.overlays.iter().map(|overlay| overlay.name.clone()).collect();
+        Standing { wanted: Some(call.fingerprint().to_owned()), overlays, ..standing }
     }
 
     fn carrying(&self, graft: &Carried) -> Standing {
@@ -171,22 +245,24 @@ impl Judge<'_> {
         Standing { until, ..self.says(Reason::InProgress, &format!("is applied, but not yet delivered. To see what the pod waits for, run: {describe}")) }
     }
 
-    fn lacking(&self, call: InForce, outdated: bool) -> Standing {
+    fn lacking(&self, call: &Call<'s>, outdated: bool) -> Standing {
         let block = Block::recorded(&self.pod.subject, self.name);
-        let current_block =
-            block.as_ref().filter(|block| block.fingerprint == call.injector.fingerprint);
-        let halted = call.injector.is_halted_in(self.setting.name());
+        let current_block = block.as_ref().filter(|block| block.fingerprint == call.fingerprint());
+        let halting = self.setting.states(call.halted_by(self.setting.name()).into_iter()).next();
+        let halted = halting.is_some();
         let lift = || {
             format!(
                 "is halted, since pods failed with it. To see why, run: kubectl describe {}",
-                call.state.kubectl_name()
+                halting.map(InjectorState::kubectl_name).unwrap_or_default()
             )
         };
         match current_block {
-            Some(block) if block.cause != BlockCause::Halted => {
+            Some(block) if matches!(block.cause, BlockCause::Clash | BlockCause::Other) => {
                 self.says(Reason::Blocked, &format!("was left out: {}.", block.message))
             }
-            Some(_) if halted => self.says(Reason::Blocked, &lift()),
+            Some(block) if halted && block.cause == BlockCause::Halted => {
+                self.says(Reason::Blocked, &lift())
+            }
             _ if halted => self.says(Reason::Pending, &lift()),
             _ if !outdated && block.is_none() && self.was_missed(call) => {
                 let cause =
@@ -212,10 +288,13 @@ impl Judge<'_> {
     }
 
     /// Only where nothing else explains it. Once said, either answer stands.
-    fn was_missed(&self, call: InForce) -> bool {
+    fn was_missed(&self, call: &Call<'s>) -> bool {
         let Self { pod, setting, .. } = self;
-        let accepted =
-            call.state.status.accepted.as_ref().map_or(Timestamp::MAX, |accepted| accepted.since);
+        let accepted = setting
+            .states(call.parts())
+            .filter_map(|state| Some(state.status.accepted.as_ref()?.since))
+            .max()
+            .unwrap_or(Timestamp::MAX);
         let webhook_saw_it = pod.subject.carries_any()
             || pod.subject.annotations.get(crate::api::keys::BLOCKED).is_some();
         if webhook_saw_it || pod.created.duration_since(accepted) < GRACE {
@@ -230,14 +309,14 @@ impl Judge<'_> {
                         >= Some(pod.created);
                 !(changed_since
                     || pod.relabelled
-                    || pod.reannotated && !call.injector.spec.annotation_selector.is_empty())
+                    || pod.reannotated && !call.base.spec.annotation_selector.is_empty())
             }
         }
     }
 }
 
 /// The condition `podgraft.dev/injection-converged`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct PodCondition {
     pub reason: Reason,
     pub message: String,

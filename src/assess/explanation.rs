@@ -5,8 +5,53 @@ use std::sync::Arc;
 use super::condition::{Setting, Standing};
 use super::state::InjectorState;
 use crate::api::status::ACCEPTED;
-use crate::inject::select;
 use crate::inject::subject::Subject;
+use crate::inject::{Call, Injector, select};
+
+pub enum Selection<'a> {
+    Selected(Call<'a>),
+    /// The API server does not call the webhook for the pod.
+    Excluded(String),
+    Missed {
+        why: String,
+        opted_out: bool,
+    },
+}
+
+/// An overlay selects the pods that both it and its base do.
+pub fn selection<'a>(
+    injector: &'a Injector,
+    pod: &Subject,
+    setting: &Setting<'a>,
+) -> Selection<'a> {
+    let namespace = &setting.namespace.namespace;
+    let missed = |why: String| Selection::Missed { why, opted_out: false };
+    let base = if injector.is_overlay() {
+        setting.injector(&injector.spec.extends).map(|found| found.injector)
+    } else {
+        Some(injector)
+    };
+    let Some(base) = base else {
+        return missed(format!("its base {} is not in force", injector.spec.extends));
+    };
+    if let Some(exclusion) = setting.registration.excludes(pod, namespace) {
+        return Selection::Excluded(exclusion);
+    }
+    if let Err(miss) = select(injector, base.spec.is_required(), pod, namespace) {
+        return Selection::Missed { why: miss.to_string(), opted_out: miss.is_opt_out() };
+    }
+    match Call::of(base, setting.injectors.iter().map(|found| found.injector), pod, namespace) {
+        Ok(call) if call.parts().any(|part| part.name == injector.name) => {
+            Selection::Selected(call)
+        }
+        Ok(_) => missed("merged with the overlays before it, it is not a usable spec".to_owned()),
+        Err(miss) if injector.is_overlay() => Selection::Missed {
+            why: format!("for its base {}, {miss}", base.name),
+            opted_out: miss.is_opt_out(),
+        },
+        Err(miss) => Selection::Missed { why: miss.to_string(), opted_out: miss.is_opt_out() },
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Explanation {
@@ -23,7 +68,6 @@ pub fn explain(
     states: &[Arc<InjectorState>],
     setting: &Setting,
 ) -> Vec<Explanation> {
-    let namespace = &setting.namespace.namespace;
     let of_standing = |name: &str| {
         standings
             .iter()
@@ -37,44 +81,30 @@ pub fn explain(
             .map(|refusal| format!("Its latest spec is not accepted: {}", refusal.message))
             .into_iter()
             .collect();
-        let verdict =
-            match setting.injector(&state.name).filter(|found| found.state.uid == state.uid) {
-                None if notes.is_empty() => {
-                    "not in force: podgraft has not accepted it yet; is podgraft running?"
-                        .to_owned()
-                }
-                None => "not in force".to_owned(),
-                Some(found) => match (
-                    select(found.injector, pod, namespace),
-                    setting.registration.excludes(pod, namespace),
-                ) {
-                    (Err(miss), _) => {
-                        notes.extend(of_standing(&state.name));
-                        format!("not selected: {miss}")
-                    }
-                    (Ok(_), Some(exclusion)) => format!("excluded: {exclusion}"),
-                    (Ok(chosen), None) => {
-                        let names: Vec<_> = pod
-                            .containers
-                            .iter()
-                            .enumerate()
-                            .filter(|(i, _)| chosen.contains(i))
-                            .map(|(_, (name, _))| name)
-                            .collect();
-                        notes.push(format!("Containers: {}", names.join(", ")));
-                        notes.extend(
-                            state
-                                .status
-                                .image_env
-                                .iter()
-                                .filter(|env| !env.preserved)
-                                .map(|env| env.message.clone()),
-                        );
-                        of_standing(&state.name)
-                            .unwrap_or_else(|| "selected: new pods get it".to_owned())
-                    }
-                },
-            };
+        let in_force = setting.injector(&state.name).filter(|found| found.state.uid == state.uid);
+        let verdict = match in_force.map(|found| selection(found.injector, pod, setting)) {
+            None if notes.is_empty() => {
+                "not in force: podgraft has not accepted it yet; is podgraft running?".to_owned()
+            }
+            None => "not in force".to_owned(),
+            Some(Selection::Missed { why, .. }) => {
+                notes.extend(of_standing(&state.name));
+                format!("not selected: {why}")
+            }
+            Some(Selection::Excluded(why)) => format!("excluded: {why}"),
+            Some(Selection::Selected(call)) if call.name() != state.name => {
+                format!("selected: an overlay on {}", call.name())
+            }
+            Some(Selection::Selected(call)) => {
+                notes.extend(details(&call, pod, state));
+                let unjudged = if setting.registration.suspended {
+                    "selected, but podgraft is suspended"
+                } else {
+                    "selected: new pods get it"
+                };
+                of_standing(&state.name).unwrap_or_else(|| unjudged.to_owned())
+            }
+        };
         explanations.push(Explanation {
             injector: format!("{}/{}", state.kind().name(), state.name),
             verdict,
@@ -92,4 +122,28 @@ pub fn explain(
         });
     }
     explanations
+}
+
+fn details(call: &Call, pod: &Subject, state: &InjectorState) -> Vec<String> {
+    let containers =
+        pod.containers.iter().enumerate().filter(|(index, _)| call.chosen.contains(index));
+    let lists: [(&str, Vec<&str>); 3] = [
+        ("Containers", containers.map(|(_, (name, _))| name).collect()),
+        ("Overlays", call.overlays.iter().map(|overlay| overlay.name.as_str()).collect()),
+        ("Node labels", call.graft().spec.node_labels.iter().map(String::as_str).collect()),
+    ];
+    let lists = lists
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(what, names)| format!("{what}: {}", names.join(", ")));
+    lists
+        .chain(
+            state
+                .status
+                .image_env
+                .iter()
+                .filter(|env| !env.preserved)
+                .map(|env| env.message.clone()),
+        )
+        .collect()
 }

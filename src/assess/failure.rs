@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::state::{Carried, InjectorState, Symptom, Trouble, Written};
+use super::state::{Carried, Symptom, Trouble, Written};
 use crate::api::spec::{Delivery, Spec, text};
 
 /// How long a container must have run for it to count as working.
@@ -30,19 +30,38 @@ impl Failure {
     }
 }
 
+/// What is known of the injectors behind a graft.
+pub struct Blame<'a> {
+    /// `None` for an outdated graft, of which it is not known what it referred to.
+    pub spec: Option<&'a Spec>,
+    /// Whether the graft has yet to work in any pod.
+    pub suspect: bool,
+    /// The Secrets that podgraft is about to copy here.
+    pub coming: Vec<&'a str>,
+}
+
 /// `mount_failures` are the messages of the pod's `FailedMount` events.
 pub fn find(
     graft: &Carried,
-    state: Option<&InjectorState>,
+    known: &Blame,
     mount_failures: &[&str],
     now: Timestamp,
 ) -> Option<Failure> {
-    // What an outdated graft referred to is not known.
-    let spec = state
-        .and_then(|state| state.in_force.as_deref())
-        .filter(|now| *now.fingerprint == *graft.fingerprint)
-        .map(|now| &now.spec);
-    let suspect = state.is_some_and(|state| !state.has_worked(&graft.fingerprint));
+    let is_coming = |failure: &Failure| {
+        known
+            .coming
+            .iter()
+            .any(|name| failure.reported.contains(&format!("secret \"{name}\" not found")))
+    };
+    find_any(graft, known, mount_failures, now).filter(|failure| !is_coming(failure))
+}
+
+fn find_any(
+    graft: &Carried,
+    &Blame { spec, suspect, .. }: &Blame,
+    mount_failures: &[&str],
+    now: Timestamp,
+) -> Option<Failure> {
     let mut failures = graft.troubles.iter().filter_map(|trouble| blame(trouble, spec, suspect));
     failures.find(|failure| failure.until.is_none_or(|until| now < until)).or_else(|| {
         let volumes =

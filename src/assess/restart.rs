@@ -7,13 +7,14 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::condition::{InForce, Setting, Standing};
-use super::state::{Carried, PodState, RestartRecord, WorkloadKind, WorkloadState};
+use super::state::{Carried, InjectorState, PodState, RestartRecord, WorkloadKind, WorkloadState};
 use super::status::PROPAGATING;
 use super::survey::Judged;
 use crate::api::reason::Reason;
 use crate::api::spec::Rollout;
 use crate::api::status::{ACCEPTED, Condition, READY};
 use crate::inject::owner::Owner;
+use crate::inject::{Call, Injector};
 
 const BETWEEN_MISSED: SignedDuration = SignedDuration::from_hours(1);
 
@@ -35,8 +36,8 @@ pub struct Policy {
     pub timeout: SignedDuration,
 }
 
-/// A fingerprint that has not yet worked, as the injector's UID and the fingerprint.
-pub type Unproven = (String, String);
+/// A fingerprint that has not yet worked, with its injector.
+pub type Unproven = String;
 
 #[derive(Debug, Clone)]
 pub struct Candidate {
@@ -112,7 +113,7 @@ pub fn review(
         let driven = pods
             .iter()
             .flat_map(|(_, standings)| standings)
-            .any(|standing| drives(policy, setting, &standing.injector));
+            .any(|standing| drives(policy, setting, standing));
         let hold = || {
             Step::Hold(
                 "podgraft restarts only Deployments, StatefulSets and DaemonSets.".to_owned(),
@@ -120,21 +121,23 @@ pub fn review(
         };
         return Review { step: if driven { hold() } else { Step::Nothing }, ..Review::default() };
     };
-    let calls = setting.calls(&state.template);
-    let applied = calls.iter().filter(|call| !call.injector.is_halted_in(setting.name()));
-    let target = applied
-        .map(|call| (call.injector.name.clone(), call.injector.fingerprint.clone()))
-        .collect();
+    let mut calls = setting.calls(&state.template);
+    calls.retain(|call| call.graft().spec.shapes_pods() && !setting.registration.suspended);
+    let applied = calls.iter().filter(|call| setting.withheld_by(call).is_none());
+    let target =
+        applied.map(|call| (call.name().to_owned(), call.fingerprint().to_owned())).collect();
     Case { owner, kind, state, pods, setting, policy, calls, target }.review()
 }
 
-fn drives(policy: &Policy, setting: &Setting, injector: &str) -> bool {
+fn drives(policy: &Policy, setting: &Setting, standing: &Standing) -> bool {
+    let is_automatic = |found: InForce| found.injector.spec.rollout == Rollout::Automatic;
     match &policy.drivers {
         Drivers::All => true,
-        Drivers::One(name) => name == injector,
-        Drivers::Automatic | Drivers::Forbidden => setting
-            .injector(injector)
-            .is_some_and(|found| found.injector.spec.rollout == Rollout::Automatic),
+        _ if setting.registration.suspended => false,
+        Drivers::One(name) => standing.parts().any(|part| part == name),
+        Drivers::Automatic | Drivers::Forbidden => {
+            setting.injector(&standing.injector).is_some_and(is_automatic)
+        }
     }
 }
 
@@ -146,12 +149,12 @@ struct Case<'a> {
     setting: &'a Setting<'a>,
     policy: &'a Policy,
     /// The injectors that call for a pod made from the template now.
-    calls: Vec<InForce<'a>>,
+    calls: Vec<Call<'a>>,
     /// The grafts that such a pod would get.
     target: BTreeMap<String, String>,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
     fn standings(&self) -> impl Iterator<Item = (&PodState, &Standing)> {
         self.pods
             .iter()
@@ -177,12 +180,14 @@ impl Case<'_> {
         })
     }
 
-    fn unproven(&self) -> Vec<Unproven> {
-        let calls = self.calls.iter().filter(|call| self.target.contains_key(&call.injector.name));
-        calls
-            .filter(|call| !call.state.has_worked(&call.injector.fingerprint))
-            .map(|call| (call.state.uid.clone(), call.injector.fingerprint.clone()))
-            .collect()
+    /// The trials that a restart takes part in, each with the call that it is of.
+    fn trials(&self) -> impl Iterator<Item = (&Call<'_>, Unproven)> {
+        let calls = self.calls.iter().filter(|call| self.target.contains_key(call.name()));
+        calls.flat_map(|call| {
+            self.setting.on_trial(call).map(move |on_trial| {
+                (call, format!("{}/{} {}", on_trial.namespace, on_trial.name, on_trial.fingerprint))
+            })
+        })
     }
 
     fn retries(&self) -> BTreeMap<String, String> {
@@ -196,14 +201,18 @@ impl Case<'_> {
             .filter(|(pod, s)| self.is_outdated(pod, s))
             .map(|(_, s)| s.injector.clone())
             .collect();
-        let causes: BTreeSet<_> = outdated
-            .iter()
-            .filter(|name| drives(self.policy, self.setting, name))
-            .cloned()
+        let causes: BTreeSet<_> = self
+            .standings()
+            .filter(|(pod, s)| self.is_outdated(pod, s) && drives(self.policy, self.setting, s))
+            .map(|(_, s)| s.injector.clone())
             .collect();
         let retries = self.retries();
         let record = self.state.record.as_deref().filter(|record| {
-            causes.iter().all(|name| record.retries.get(name) == retries.get(name))
+            let mut parts = self
+                .standings()
+                .filter(|(_, s)| causes.contains(&s.injector))
+                .flat_map(|(_, s)| s.parts());
+            parts.all(|name| record.retries.get(name) == retries.get(name))
         });
         let latest = record.filter(|record| record.grafts == self.target);
         let deadline = latest
@@ -252,7 +261,7 @@ impl Case<'_> {
                             missed_at,
                         },
                         causes,
-                        unproven: self.unproven(),
+                        unproven: self.trials().map(|(_, trial)| trial).collect(),
                     }))
                 },
                 Step::Hold,
@@ -275,9 +284,9 @@ impl Case<'_> {
             })
         };
         let unproven: Vec<_> = self
-            .unproven()
-            .into_iter()
-            .filter(|(_, fingerprint)| holds_slot || running(fingerprint))
+            .trials()
+            .filter(|(call, _)| holds_slot || running(call.fingerprint()))
+            .map(|(_, trial)| trial)
             .collect();
         (holds_slot || !unproven.is_empty()).then(|| Active {
             namespace: self.setting.name().to_owned(),
@@ -298,6 +307,21 @@ impl Case<'_> {
         ))
     }
 
+    /// The injector that keeps a graft from being restarted onto.
+    fn unready_part(&self, call: &Call<'a>) -> Option<&'a Injector> {
+        // An overlay's status lags its base's for a moment, and with it the trial of what they now make.
+        let lags = |overlay: &Injector| {
+            overlay.onto(call.base).is_none_or(|merged| merged.fingerprint != overlay.fingerprint)
+        };
+        let is_ready = |part: &Injector| {
+            self.setting.fault.is_none()
+                && self.setting.injector(&part.name).is_some_and(|found| found.state.is_ready())
+        };
+        call.halted_by(self.setting.name()).or_else(|| {
+            call.answerable().find(|part| !is_ready(part) || part.is_overlay() && lags(part))
+        })
+    }
+
     fn obstacle(&self, causes: &BTreeSet<String>) -> Option<String> {
         if self.policy.drivers == Drivers::Forbidden {
             return Some("podgraft was installed with rollout.enabled: false.".to_owned());
@@ -308,24 +332,33 @@ impl Case<'_> {
         let healing = self.broken_pod().is_some();
         let waits_for =
             |name: &str| Some(format!("Its restart waits until injector {name} is Ready."));
-        for found in causes.iter().filter_map(|name| self.setting.injector(name)) {
+        for cause in causes.iter().filter(|_| !self.setting.registration.suspended) {
+            let call = self
+                .calls
+                .iter()
+                .find(|call| call.name() == cause)
+                .filter(|_| self.target.contains_key(cause));
+            if let Some(part) = call.and_then(|call| self.unready_part(call)) {
+                return waits_for(&part.name);
+            }
             // A removal needs no webhook, but every replica must have stopped adding the graft.
-            let served = found.state.condition(ACCEPTED).is_some_and(Condition::holds)
-                && found.state.condition(READY).is_some_and(|ready| ready.reason != PROPAGATING);
-            let adds = self.target.contains_key(&found.injector.name);
-            if !served || adds && (!found.state.is_ready() || self.setting.fault.is_some()) {
-                return waits_for(&found.injector.name);
+            let is_served = |state: &InjectorState| {
+                state.condition(ACCEPTED).is_some_and(Condition::holds)
+                    && state.condition(READY).is_some_and(|ready| ready.reason != PROPAGATING)
+            };
+            if self.setting.injector(cause).is_some_and(|found| !is_served(found.state)) {
+                return waits_for(cause);
             }
         }
         // New pods would lose another injector's graft that the running ones have.
-        let would_lose = |call: &&InForce| {
+        let would_lose = |call: &&Call| {
             let unreachable =
-                self.setting.fault.is_some() || call.injector.is_halted_in(self.setting.name());
-            unreachable && self.pods.iter().any(|(pod, _)| pod.graft(&call.injector.name).is_some())
+                self.setting.fault.is_some() || self.setting.withheld_by(call).is_some();
+            unreachable && self.pods.iter().any(|(pod, _)| pod.graft(call.name()).is_some())
         };
         match self.calls.iter().find(would_lose) {
             _ if healing => None,
-            Some(call) => waits_for(&call.injector.name),
+            Some(call) => waits_for(call.name()),
             None => (!self.state.settled)
                 .then(|| "Its restart waits until it is fully available.".to_owned()),
         }

@@ -10,10 +10,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
 pub use injector::InjectorState;
-pub use installation::{Registration, ReplicaLease, Report, StoredSecret};
+pub use installation::{Entry, Registration, ReplicaLease, Report, SecretState, Sharing};
 pub use pod::{Carried, Life, PodState, Symptom, Trouble, Written};
 pub use workload::{RestartRecord, WorkloadKind, WorkloadState};
 
+use crate::api::keys;
 use crate::api::pairs::Pairs;
 use crate::inject::capabilities::{is_recent, minor_version};
 use crate::inject::namespace::Namespace;
@@ -64,11 +65,13 @@ struct WithMeta<'a> {
 }
 
 impl Meta<'_> {
-    /// When each manager that owns a field with this in its name last wrote.
+    /// When each manager but podgraft that owns a field with this in its name last wrote.
     fn writes(&self, field: &str) -> impl Iterator<Item = Timestamp> {
         self.managed_fields
             .iter()
-            .filter(move |manager| manager.fields.mentions(field))
+            .filter(move |manager| {
+                &*manager.manager != keys::FIELD_MANAGER && manager.fields.mentions(field)
+            })
             .map(|manager| manager.time)
     }
 }
@@ -115,6 +118,7 @@ impl Slim for NamespaceState {
 pub struct NodeState {
     /// Whether injected pods may land on it, and it cannot read env files.
     pub has_old_kubelet: bool,
+    pub labels: Pairs,
 }
 
 impl Slim for NodeState {
@@ -125,14 +129,17 @@ impl Slim for NodeState {
             node_info: serde_json::Value,
         }
         #[derive(Deserialize)]
-        struct Node {
+        struct Node<'a> {
+            #[serde(borrow)]
+            metadata: Meta<'a>,
             #[serde(default)]
             status: Status,
         }
-        let info = serde_json::from_str::<Node>(json)?.status.node_info;
+        let Node { metadata, status: Status { node_info: info } } = serde_json::from_str(json)?;
         // A node that has not yet reported a version runs no pod.
         let version = info["kubeletVersion"].as_str().filter(|version| !version.is_empty());
         Ok(Self {
+            labels: metadata.labels,
             has_old_kubelet: info["operatingSystem"] != "windows"
                 && version.is_some_and(|v| !is_recent(minor_version(v))),
         })

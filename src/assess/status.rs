@@ -1,19 +1,22 @@
 //! An injector's next status.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::jiff::Timestamp;
 
-use super::acceptance::{Refusal, Rules};
+use super::acceptance::{self, Refusal, Rules};
 use super::halt;
 use super::reachability::Reach;
 use super::state::InjectorState;
 use super::survey::Tally;
-use crate::api::fingerprint;
 use crate::api::reason::Reason;
+use crate::api::spec::{Kind, secrets_in};
 use crate::api::status::{ACCEPTED, Accepted, CONVERGED, Condition, Counts, READY, Status};
 use crate::inject::Injector;
 
 /// Why `Ready` is false while some replica does not yet serve what is in force.
 pub const PROPAGATING: &str = "Propagating";
+pub const DRY_RUN_FAILED: &str = "DryRunFailed";
 pub const NAME_TAKEN: &str = "NameTaken";
 pub const NOT_ACCEPTED: &str = "NotAccepted";
 const LISTED_WORKLOADS: usize = 20;
@@ -23,6 +26,13 @@ pub struct Inputs<'a> {
     /// The verdict on the written generation.
     pub acceptance: &'a Result<(), Refusal>,
     pub rules: &'a Rules,
+    /// Finds a cluster injector in force by its name.
+    pub base: &'a dyn Fn(&str) -> Option<&'a Injector>,
+    /// The names in `sharedSecrets` whose source exists.
+    pub shared_secrets: &'a BTreeSet<String>,
+    pub suspended: bool,
+    /// Whether the webhook entries that are this injector's own are in place.
+    pub registered: bool,
     /// Whether every replica serves what is in force.
     pub served: bool,
     pub reach: &'a Reach,
@@ -42,6 +52,8 @@ pub fn next(inputs: &Inputs) -> Status {
     let mut status = Status { observed_generation: state.generation, ..state.status.clone() };
     let in_force = put_in_force(&mut status, inputs);
     halt::begin(&mut status, &state.retry, now);
+    status.trial =
+        status.trial.filter(|_| in_force.as_ref().is_some_and(|whole| whole.spec.shapes_pods()));
     // Tallies describe the pods under what was in force, and say nothing of what is only now to be.
     let same_spec = status.accepted == state.status.accepted;
     let tallies = inputs.tallies.filter(|_| same_spec);
@@ -54,8 +66,10 @@ pub fn next(inputs: &Inputs) -> Status {
     let halts = |status: &Status| {
         status.trial.as_ref().map(|trial| trial.halted_namespaces.len()).unwrap_or_default()
     };
-    let served =
-        same_spec && halts(&status) >= halts(&state.status) && (inputs.served || state.is_ready());
+    let served = same_spec
+        && halts(&status) >= halts(&state.status)
+        && (inputs.served || state.is_ready())
+        && inputs.registered;
 
     let accepted = match inputs.acceptance {
         Ok(()) => finding(true, ACCEPTED, "The spec is in force."),
@@ -79,34 +93,42 @@ pub fn next(inputs: &Inputs) -> Status {
     status
 }
 
-/// Returns the injector that is in force afterwards.
+/// Returns the whole spec that is in force afterwards.
 fn put_in_force(status: &mut Status, inputs: &Inputs) -> Option<Injector> {
-    let Inputs { state, rules, .. } = *inputs;
-    if inputs.acceptance.is_ok()
-        && status.accepted.as_ref().is_none_or(|accepted| {
-            accepted.spec != state.written || accepted.generation != state.generation
-        })
-    {
-        let spec = state.written.clone();
-        status.accepted = Some(Accepted {
-            generation: state.generation,
-            fingerprint: fingerprint::of(&spec),
+    let Inputs { state, rules, acceptance, .. } = *inputs;
+    let kept = status.accepted.take();
+    let (generation, spec) = match (acceptance, &kept) {
+        (Ok(()), _) => (state.generation, state.written.clone()),
+        (Err(refusal), Some(kept)) if refusal.reason != NAME_TAKEN => {
+            (kept.generation, kept.spec.clone())
+        }
+        (Err(_), _) => (0, serde_json::Value::Null),
+    };
+    let whole = acceptance::resolve(state, &spec, inputs.base).ok().filter(|whole| {
+        // An overlay that the cluster refuses on its base's new version has no good spec to fall back on.
+        let refused = acceptance.as_ref().is_err_and(|refusal| refusal.reason != DRY_RUN_FAILED)
+            && spec == state.written;
+        rules.permit(&whole.spec).is_ok()
+            && !(refused && kept.as_ref().is_some_and(|kept| kept.fingerprint != whole.fingerprint))
+    });
+    status.accepted = whole.as_ref().map(|whole| {
+        let next = Accepted {
+            generation,
+            fingerprint: whole.fingerprint.clone(),
             since: inputs.now,
             spec,
-        });
-    }
-    let name_taken = inputs.acceptance.as_ref().is_err_and(|refusal| refusal.reason == NAME_TAKEN);
-    let in_force = status
+        };
+        kept.filter(|kept| Accepted { since: kept.since, ..next.clone() } == *kept).unwrap_or(next)
+    });
+    status.image_env = whole.as_ref().and_then(|whole| rules.capabilities.image_env(&whole.spec));
+    let referred = status
         .accepted
-        .as_ref()
-        .and_then(|accepted| Injector::new(&state.namespace, &state.name, &accepted.spec).ok());
-    let in_force = in_force.filter(|injector| !name_taken && rules.permit(&injector.spec).is_ok());
-    status.image_env =
-        in_force.as_ref().and_then(|injector| rules.capabilities.image_env(&injector.spec));
-    if in_force.is_none() {
-        status.accepted = None;
-    }
-    in_force
+        .iter()
+        .filter(|_| state.kind() == Kind::Cluster)
+        .flat_map(|accepted| secrets_in(&accepted.spec));
+    status.shared_secrets =
+        referred.filter(|name| inputs.shared_secrets.contains(*name)).map(str::to_owned).collect();
+    whole
 }
 
 fn count(status: &mut Status, tallies: &[(&str, &Tally)]) {
@@ -138,10 +160,21 @@ fn ready(
     let trial = status.trial.as_ref().filter(|trial| !trial.halted_namespaces.is_empty());
     let lift = "Correct the injector, or change its annotation podgraft.dev/retry.";
     Some(match (trial, inputs.reach) {
+        _ if inputs.suspended => {
+            finding(false, "Suspended", "podgraft is suspended. To end that, run: podgraft resume")
+        }
         (Some(trial), _) if trial.halted_everywhere && injector.spec.is_enabled() => finding(
             false,
             "Halted",
-            format!("New pods are admitted without it. {lift} {}", trial.cause),
+            format!(
+                "Nothing more is restarted onto it{}. {lift} {}",
+                if injector.spec.is_required() {
+                    ""
+                } else {
+                    ", and new pods are admitted without it"
+                },
+                trial.cause
+            ),
         ),
         (_, Reach::Broken { verdict, evidence }) if injector.spec.is_enabled() => finding(
             false,
@@ -150,11 +183,13 @@ fn ready(
                 "The API server cannot call the webhook, so new pods are missed. Run podgraft diagnose. Its error: {evidence}"
             ),
         ),
-        _ if !served => {
-            finding(false, PROPAGATING, "Not every replica of podgraft serves this generation yet.")
-        }
+        _ if !served => finding(
+            false,
+            PROPAGATING,
+            "Not every replica or webhook entry serves this generation yet.",
+        ),
         _ if !injector.spec.is_enabled() => {
-            finding(false, "Disabled", "The spec says enabled: false.")
+            finding(false, "Disabled", "Its spec, or its base's, says enabled: false.")
         }
         (_, Reach::Unknown | Reach::Broken { .. }) => return None,
         (Some(trial), Reach::Reachable) => finding(

@@ -1,7 +1,7 @@
 //! One look at one namespace: the conditions to write, each injector's share of its pods, and the
 //! workloads to restart. A change re-surveys only the namespaces that it touches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -9,9 +9,12 @@ use k8s_openapi::jiff::Timestamp;
 use super::condition::{self, PodCondition, Setting, Standing};
 use super::failure::STEADY;
 use super::restart::{self, Active, Candidate, Policy, Step};
-use super::state::{Life, PodState, WorkloadKind, WorkloadState};
+use super::sharing;
+use super::state::{Carried, Life, PodState, WorkloadKind, WorkloadState};
 use crate::api::reason::Reason;
 use crate::api::status::{Counts, Straggler};
+use crate::inject::Call;
+use crate::inject::node_labels::Copies;
 use crate::inject::owner::Owner;
 
 /// So many failed pods in a namespace halt a fingerprint there.
@@ -23,12 +26,34 @@ pub struct Survey {
     pub tallies: BTreeMap<String, Tally>,
     /// Pods by the reason of their condition.
     pub totals: Counts,
-    /// `None` removes the condition.
-    pub writes: Vec<(Arc<PodState>, Option<PodCondition>)>,
+    /// The most urgent first.
+    pub writes: Vec<(Arc<PodState>, PodWrite)>,
+    /// The Secrets that cluster injectors refer to here, each with the graft that needs it.
+    pub secrets: BTreeSet<(String, String)>,
+    /// The grafts that pods carry in a version that is not called for.
+    pub outdated_grafts: BTreeSet<String>,
     pub candidates: Vec<Candidate>,
     pub active: Vec<Active>,
     /// When the answers may change with no event.
     pub wake: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum PodWrite {
+    /// `None` removes the condition.
+    Condition(Option<PodCondition>),
+    NodeLabels(Copies),
+}
+
+impl PodWrite {
+    /// Bad news goes before good.
+    pub fn urgency(&self) -> Reason {
+        match self {
+            Self::Condition(Some(condition)) => condition.reason,
+            Self::Condition(None) => Reason::Complete,
+            Self::NodeLabels(_) => Reason::InProgress,
+        }
+    }
 }
 
 /// One injector's share of a namespace.
@@ -57,24 +82,24 @@ impl Survey {
             return survey;
         }
         let mut by_workload: BTreeMap<Owner, Vec<Judged>> = BTreeMap::new();
-        for pod in pods.iter().filter(|pod| pod.life != Life::Terminating) {
-            if pod.life == Life::Failed {
+        survey.secrets = sharing::needs(setting);
+        for pod in pods {
+            let calls = setting.calls(&pod.subject);
+            let standings = condition::standings_under(&calls, pod, setting);
+            survey.note_grafts(pod, &calls, setting);
+            match pod.life {
+                Life::Active => {
+                    survey.note_node_labels(pod, &calls, setting);
+                    survey.note_condition(pod, &standings, setting);
+                    if !standings.is_empty() {
+                        by_workload.entry(pod.workload()).or_default().push((pod, standings));
+                    }
+                }
                 // It gets no condition, but a Job whose pods all die of the graft must halt it.
-                for standing in condition::standings(pod, setting)
+                Life::Failed => standings
                     .iter()
-                    .filter(|standing| standing.reason == Reason::Failed)
-                {
-                    survey.note_failure(pod, standing, None, setting, policy);
-                }
-                continue;
-            }
-            survey.note_success(pod, setting);
-            if pod.life == Life::Active {
-                let standings = condition::standings(pod, setting);
-                survey.note_condition(pod, &standings, setting);
-                if !standings.is_empty() || pod.owner.is_some() {
-                    by_workload.entry(pod.workload()).or_default().push((pod, standings));
-                }
+                    .for_each(|standing| survey.note_failure(pod, standing, None, setting, policy)),
+                Life::Succeeded | Life::Terminating => {}
             }
         }
         for (owner, pods) in by_workload {
@@ -82,9 +107,7 @@ impl Survey {
                 WorkloadKind::parse(&owner.kind).and_then(|kind| workload(kind, &owner.name));
             survey.note_workload(&owner, state.as_ref(), &pods, setting, policy);
         }
-        survey.writes.sort_by_key(|(_, condition)| {
-            condition.as_ref().map_or(Reason::Complete, |condition| condition.reason)
-        });
+        survey.writes.sort_by_key(|(_, write)| write.urgency());
         survey
     }
 
@@ -96,30 +119,54 @@ impl Survey {
         self.tallies.entry(injector.to_owned()).or_default()
     }
 
-    fn note_success(&mut self, pod: &PodState, setting: &Setting) {
+    fn note_grafts<'a>(&mut self, pod: &PodState, calls: &[Call<'a>], setting: &Setting<'a>) {
         for graft in &pod.grafts {
-            let on_trial = setting.injector(&graft.injector).is_some_and(|found| {
-                found.injector.fingerprint == *graft.fingerprint
-                    && !found.state.has_worked(&graft.fingerprint)
+            let call = calls.iter().find(|call| {
+                call.name() == &*graft.injector && call.fingerprint() == &*graft.fingerprint
             });
-            // A pod whose agent was left out says nothing about the agent.
-            let ran_it = graft.refusal().is_none();
-            let steady_at = graft.steady_since.map(|since| since + STEADY);
-            if on_trial
-                && ran_it
-                && (pod.life == Life::Succeeded
-                    || steady_at.is_some_and(|time| time <= setting.now))
-            {
-                self.tally(&graft.injector).worked = true;
-            } else if on_trial && ran_it {
-                self.wake_at(steady_at);
+            if call.is_none() && matches!(pod.life, Life::Active | Life::Terminating) {
+                self.outdated_grafts.insert(graft.injector.to_string());
             }
+            // A pod whose agent was left out says nothing about the agent.
+            let Some(call) = call.filter(|_| {
+                graft.refusal().is_none() && matches!(pod.life, Life::Active | Life::Succeeded)
+            }) else {
+                continue;
+            };
+            // A canary that is promoted has already worked for the base.
+            let promoted = (call.base.fingerprint == call.fingerprint()
+                && call.base.trial.is_some())
+            .then_some(call.base);
+            let steady_at = graft.steady_since.map(|since| since + STEADY);
+            for injector in setting.on_trial(call).chain(promoted) {
+                if pod.life == Life::Succeeded || steady_at.is_some_and(|time| time <= setting.now)
+                {
+                    self.tally(&injector.name).worked = true;
+                } else {
+                    self.wake_at(steady_at);
+                }
+            }
+        }
+    }
+
+    fn note_node_labels(&mut self, pod: &Arc<PodState>, calls: &[Call], setting: &Setting) {
+        let copies = condition::missing_node_labels(calls, pod, setting);
+        // An injector with no graft gives no pod a condition, and still counts its pods.
+        for part in
+            calls.iter().filter(|call| !call.graft().spec.shapes_pods()).flat_map(Call::parts)
+        {
+            self.tally(&part.name)
+                .counts
+                .add(if copies.is_empty() { Reason::Complete } else { Reason::InProgress }, 1);
+        }
+        if !copies.is_empty() {
+            self.writes.push((Arc::clone(pod), PodWrite::NodeLabels(copies)));
         }
     }
 
     fn note_condition(&mut self, pod: &Arc<PodState>, standings: &[Standing], setting: &Setting) {
         for standing in standings {
-            self.tally(&standing.injector).counts.add(standing.reason, 1);
+            standing.parts().for_each(|name| self.tally(name).counts.add(standing.reason, 1));
             self.wake_at(standing.until);
         }
         if let Some(reason) = standings.iter().map(|standing| standing.reason).min() {
@@ -127,7 +174,7 @@ impl Survey {
         }
         let wanted = PodCondition::of(standings);
         if condition::differs(pod, wanted.as_ref(), setting.fault) {
-            self.writes.push((Arc::clone(pod), wanted));
+            self.writes.push((Arc::clone(pod), PodWrite::Condition(wanted)));
         }
     }
 
@@ -149,9 +196,7 @@ impl Survey {
             {
                 worst.insert(&standing.injector, standing);
             }
-            if standing.reason == Reason::Failed {
-                self.note_failure(pod, standing, state.map(AsRef::as_ref), setting, policy);
-            }
+            self.note_failure(pod, standing, state.map(AsRef::as_ref), setting, policy);
         }
         let review = restart::review(owner, state, pods, setting, policy);
         self.wake_at(review.wake);
@@ -165,13 +210,14 @@ impl Survey {
                 Step::Hold(why) if about_restart => format!("{why} {}", standing.message),
                 _ => standing.message.clone(),
             };
-            self.tally(injector).stragglers.push(Straggler {
+            let straggler = Straggler {
                 namespace: setting.name().to_owned(),
                 kind: owner.kind.to_string(),
                 name: owner.name.to_string(),
                 reason: standing.reason.to_string(),
                 message,
-            });
+            };
+            standing.parts().for_each(|name| self.tally(name).stragglers.push(straggler.clone()));
         }
         if let Step::Restart(candidate) = review.step {
             self.candidates.push(*candidate);
@@ -186,25 +232,24 @@ impl Survey {
         setting: &Setting,
         policy: &Policy,
     ) {
-        let (Some(found), Some(graft)) =
-            (setting.injector(&standing.injector), pod.graft(&standing.injector))
-        else {
-            return;
+        let is_current = |graft: &&Carried| {
+            standing.reason == Reason::Failed
+                && standing.wanted.as_deref() == Some(&graft.fingerprint)
         };
-        let Some(trial) =
-            found.injector.trial.as_ref().filter(|trial| trial.fingerprint == *graft.fingerprint)
-        else {
-            return;
-        };
-        if trial.since.is_none_or(|since| pod.created >= since) {
-            let restarted =
-                workload.is_some_and(|workload| restart::brought(workload, pod, graft, policy));
-            let tally = self.tally(&standing.injector);
-            tally.failures += 1;
-            if restarted || tally.failures >= FAILURES_TO_HALT {
-                tally.halting.get_or_insert_with(|| {
-                    format!("Pod {}/{}: {}", setting.name(), pod.name, standing.message)
-                });
+        let Some(graft) = pod.graft(&standing.injector).filter(is_current) else { return };
+        let restarted =
+            workload.is_some_and(|workload| restart::brought(workload, pod, graft, policy));
+        // An overlay's failure is never its base's.
+        for name in standing.parts().skip(usize::from(!standing.overlays.is_empty())) {
+            let trial = setting.injector(name).and_then(|found| found.injector.trial.as_ref());
+            if trial.is_some_and(|trial| trial.since.is_none_or(|since| pod.created >= since)) {
+                let tally = self.tally(name);
+                tally.failures += 1;
+                if restarted || tally.failures >= FAILURES_TO_HALT {
+                    tally.halting.get_or_insert_with(|| {
+                        format!("Pod {}/{}: {}", setting.name(), pod.name, standing.message)
+                    });
+                }
             }
         }
     }

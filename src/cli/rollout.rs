@@ -126,7 +126,8 @@ async fn roll(
             eprintln!("waiting for {wait}");
         }
         // An injector that was applied just before this command is not yet served.
-        let settling = began.elapsed() < Duration::from_secs(30)
+        let settling = !snapshot.catalog.is_suspended()
+            && began.elapsed() < Duration::from_secs(30)
             && (snapshot.injectors().iter().any(|injector| {
                 injector.condition(READY).is_none_or(|ready| ready.reason == PROPAGATING)
             }) || stragglers(&surveys, args)

@@ -9,7 +9,7 @@ use tracing_subscriber::prelude::*;
 
 use super::connection::Connection;
 use crate::assess::restart::{Drivers, Policy};
-use crate::control::Settings;
+use crate::control::{Settings, certificates};
 use crate::operator::{self, Serving};
 
 #[derive(Debug, clap::Args)]
@@ -45,6 +45,12 @@ pub struct Args {
     /// A glob of the images that injectors may use; repeat it for more
     #[arg(long = "allowed-image", value_name = "GLOB", default_value = "*")]
     allowed_images: Vec<String>,
+    /// A glob of the node labels that injectors may copy; repeat it for more
+    #[arg(long = "allowed-node-label", value_name = "GLOB")]
+    allowed_node_labels: Vec<String>,
+    /// A Secret in podgraft's namespace that cluster injectors may have copied; repeat it for more
+    #[arg(long = "shared-secret", value_name = "NAME", value_parser = shareable)]
+    shared_secrets: Vec<String>,
     /// Never restart a workload
     #[arg(long)]
     no_rollout: bool,
@@ -76,6 +82,11 @@ fn at_least(text: &str, least: &str) -> anyhow::Result<Duration> {
     Ok(duration)
 }
 
+fn shareable(name: &str) -> anyhow::Result<String> {
+    anyhow::ensure!(name != certificates::SECRET, "the CA's Secret cannot be shared");
+    Ok(name.to_owned())
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Libraries stay silent: they would repeat podgraft's errors, and may quote whole objects.
     let logs =
@@ -93,6 +104,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         image: args.image,
         image_needs_pull_secrets: args.image_needs_pull_secrets,
         allowed_images: args.allowed_images,
+        allowed_node_labels: args.allowed_node_labels,
+        shared_secrets: args.shared_secrets,
         ca_lifetime: args.ca_lifetime,
         leaf_lifetime: args.leaf_lifetime,
         rollout: Policy {

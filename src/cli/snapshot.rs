@@ -10,10 +10,13 @@ use kube::Client;
 use crate::api::spec::Kind;
 use crate::api::status::READY;
 use crate::assess::condition::Setting;
+use crate::assess::entries::Role;
 use crate::assess::restart::{Drivers, Policy};
 use crate::assess::state::{InjectorState, NamespaceState};
 use crate::assess::survey::Survey;
 use crate::cluster::caches::{Catalog, Circumstances, Inventory};
+use crate::cluster::resource::NODES;
+use crate::cluster::watch::Source;
 use crate::inject::namespace::Namespace;
 use crate::verdict::Verdict;
 
@@ -43,10 +46,23 @@ impl Snapshot {
             other => other?,
         };
         inventory?;
+        // Nodes matter only to injectors that copy their labels.
+        let mut unreadable = unreadable;
+        if snapshot
+            .injectors()
+            .iter()
+            .filter_map(|state| state.in_force.as_ref())
+            .any(|injector| !injector.spec.node_labels.is_empty())
+        {
+            unreadable
+                .extend(Source::new(client, NODES, "").load(&snapshot.catalog.nodes).await.err());
+        }
         for error in &unreadable {
             eprintln!("warning: the answer may be incomplete: {error}");
         }
-        if snapshot.catalog.registrations.is_synced() && snapshot.catalog.registration().is_none() {
+        if snapshot.catalog.configurations(Role::Main).is_synced()
+            && snapshot.catalog.registration().is_none()
+        {
             eprintln!(
                 "warning: podgraft's webhook is not registered, so no pod is injected; run podgraft diagnose"
             );
@@ -76,6 +92,7 @@ impl Snapshot {
             registration: &self.catalog.registration().unwrap_or_default(),
             fault,
             now: Timestamp::now(),
+            nodes: &self.catalog.nodes,
         };
         self.inventory.with_setting(&state, &injectors, &circumstances, using)
     }

@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let injectors: Value = injectors.iter().map(|injector| as_json(injector)).collect();
         return super::print(&format!(
             "{:#}\n",
-            json!({"injectors": injectors, "workloads": workloads.collect::<Value>()})
+            json!({"suspended": snapshot.catalog.is_suspended(), "injectors": injectors, "workloads": workloads.collect::<Value>()})
         ));
     }
     if injectors.is_empty() {
@@ -53,10 +53,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             if args.all_namespaces { "" } else { " reach this namespace; -A shows all" }
         );
     }
-    let mut sections = vec![table(
-        ["NAMESPACE", "INJECTOR", "ACCEPTED", "READY", "CONVERGED", "PODS"],
-        injectors.iter().map(|injector| as_row(injector)),
-    )];
+    let suspended = snapshot
+        .catalog
+        .is_suspended()
+        .then_some("podgraft is suspended. To end that, run: podgraft resume\n");
+    let mut sections = vec![
+        suspended.unwrap_or_default().to_owned(),
+        table(
+            ["NAMESPACE", "INJECTOR", "ACCEPTED", "READY", "CONVERGED", "PODS"],
+            injectors.iter().map(|injector| as_row(injector)),
+        ),
+    ];
     let faults = injectors.iter().filter_map(|injector| {
         let fault = [ACCEPTED, READY]
             .into_iter()

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 
-use super::resource::{EVENTS, Error, MUTATING, NAMESPACES, PODS};
+use super::resource::{EVENTS, Error, MUTATING, NAMESPACES, NODES, PODS};
 use super::store::{Changes, Store};
 use super::watch::Source;
 use crate::api::keys;
 use crate::api::spec::Kind;
 use crate::assess::condition::{InForce, Setting};
+use crate::assess::entries::Role;
 use crate::assess::restart::Policy;
 use crate::assess::state::{
-    InjectorState, MountFailure, NamespaceState, PodState, Registration, WorkloadKind,
+    InjectorState, MountFailure, NamespaceState, NodeState, PodState, Registration, WorkloadKind,
     WorkloadState,
 };
 use crate::assess::survey::Survey;
@@ -25,7 +26,8 @@ use crate::verdict::Verdict;
 pub struct Catalog {
     injectors: [Store<InjectorState>; 2],
     pub namespaces: Store<NamespaceState>,
-    pub registrations: Store<Registration>,
+    pub nodes: Store<NodeState>,
+    configurations: [Store<Registration>; 3],
 }
 
 impl Catalog {
@@ -40,18 +42,42 @@ impl Catalog {
         injectors
     }
 
-    /// The main webhook configuration.
-    pub fn registration(&self) -> Option<Arc<Registration>> {
-        self.registrations.all().pop()
+    pub fn configurations(&self, role: Role) -> &Store<Registration> {
+        &self.configurations[role as usize]
     }
 
-    pub async fn follow(&self, client: &Client, configuration: &str) -> Infallible {
+    pub fn configuration(&self, role: Role) -> Option<Arc<Registration>> {
+        self.configurations(role).get("", role.configuration())
+    }
+
+    /// The main webhook configuration.
+    pub fn registration(&self) -> Option<Arc<Registration>> {
+        self.configuration(Role::Main)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.registration().is_some_and(|main| main.suspended)
+    }
+
+    pub async fn follow(&self, client: &Client) -> Infallible {
         let [cluster, namespaced] =
             Kind::ALL.map(|kind| Source::new(client, kind, "").follow(self.injectors(kind)));
+        let [a, b, c] = Role::ALL.map(|role| {
+            Source::new(client, role, "")
+                .named(role.configuration())
+                .follow(self.configurations(role))
+        });
         let namespaces = Source::new(client, NAMESPACES, "").follow(&self.namespaces);
-        let registration =
-            Source::new(client, MUTATING, "").named(configuration).follow(&self.registrations);
-        tokio::join!(cluster, namespaced, namespaces, registration).0
+        tokio::join!(
+            cluster,
+            namespaced,
+            a,
+            b,
+            c,
+            namespaces,
+            Source::new(client, NODES, "").follow(&self.nodes)
+        )
+        .0
     }
 
     /// Lists what bears on one namespace, or with `""` on all. Returns the cluster-scoped lists
@@ -65,7 +91,7 @@ impl Catalog {
                 .load(&self.namespaces),
             Source::new(client, MUTATING, "")
                 .labels(keys::MAIN_CONFIGURATION)
-                .load(&self.registrations),
+                .load(self.configurations(Role::Main)),
         );
         namespaced?;
         let errors = [cluster, namespaces, registration].into_iter().filter_map(Result::err);
@@ -85,6 +111,7 @@ pub struct Circumstances<'a> {
     pub registration: &'a Registration,
     pub fault: Option<Verdict>,
     pub now: Timestamp,
+    pub nodes: &'a Store<NodeState>,
 }
 
 impl Inventory {
@@ -142,13 +169,15 @@ impl Inventory {
         circumstances: &Circumstances,
         using: impl FnOnce(&Setting) -> R,
     ) -> R {
-        let Circumstances { registration, fault, now } = *circumstances;
+        let Circumstances { registration, fault, now, nodes } = *circumstances;
+        let nodes = &|name: &str| nodes.get("", name);
         let failures = self.mount_failures.in_namespace(&namespace.namespace.name);
         let mut setting = Setting {
             namespace,
             registration,
             fault,
             now,
+            nodes,
             injectors: InForce::among(injectors),
             mount_failures: std::collections::HashMap::new(),
         };

@@ -32,8 +32,7 @@ pub async fn record(client: &Client, about: About<'_>, warning: bool, reason: &s
     });
     let home = if namespace.is_empty() { "default" } else { namespace };
     match EVENTS.within(client, home).create(&event).await {
-        // A namespace that is being deleted refuses new objects.
-        Err(error) if !error.is_gone() && !error.message.contains("being terminated") => {
+        Err(error) if !error.is_gone() && !error.is_terminating() => {
             tracing::warn!("{error}")
         }
         _ => {}

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::api::keys;
 use crate::api::spec::Kind;
+use crate::assess::entries::Role;
 use crate::assess::state::WorkloadKind;
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -36,6 +37,16 @@ pub const CRDS: Resource = resource("apiextensions.k8s.io/v1", "customresourcede
 impl From<Kind> for Resource {
     fn from(kind: Kind) -> Self {
         resource(keys::API_VERSION, kind.plural())
+    }
+}
+
+impl From<Role> for Resource {
+    fn from(role: Role) -> Self {
+        if role == Role::Required {
+            resource(MUTATING.api_version, "validatingwebhookconfigurations")
+        } else {
+            MUTATING
+        }
     }
 }
 
@@ -80,6 +91,11 @@ impl Error {
 
     pub fn is_gone(&self) -> bool {
         self.code == Some(404)
+    }
+
+    /// A namespace that is being deleted refuses new objects.
+    pub fn is_terminating(&self) -> bool {
+        self.message.contains("being terminated")
     }
 
     /// The object is gone or has changed. A watch will bring the news, so there is nothing to retry.
@@ -204,8 +220,15 @@ impl Target {
         .await
     }
 
-    pub async fn delete(&self) -> Result<String, Error> {
-        self.call(Method::DELETE, "", JSON, None).await
+    /// Only at that resource version, if one is given.
+    pub async fn delete(&self, version: Option<&str>) -> Result<String, Error> {
+        self.call(
+            Method::DELETE,
+            "",
+            JSON,
+            Some(&serde_json::json!({"preconditions": {"resourceVersion": version}})),
+        )
+        .await
     }
 }
 

@@ -206,7 +206,11 @@ mod tests {
             changes.take();
             store.begin_list();
             for &(namespace, has_old_kubelet) in list {
-                store.put(namespace, "a", NodeState { has_old_kubelet });
+                store.put(
+                    namespace,
+                    "a",
+                    NodeState { has_old_kubelet, labels: crate::api::pairs::Pairs::default() },
+                );
             }
             store.end_list(0);
         }

@@ -9,13 +9,13 @@ use tokio::sync::watch;
 
 use super::Replica;
 use crate::assess::acceptance::{self, Refusal, Rules};
-use crate::assess::state::{InjectorState, NodeState};
+
 use crate::cluster::backoff::Backoff;
-use crate::cluster::resource::{Error, NODES, POD_TEMPLATES};
-use crate::cluster::store::{Changes, Store};
-use crate::cluster::watch::Source;
-use crate::inject::Capabilities;
+use crate::cluster::resource::{Error, POD_TEMPLATES};
+use crate::cluster::store::Changes;
+
 use crate::inject::capabilities::{is_recent, minor_version};
+use crate::inject::{Capabilities, Injector};
 
 /// How often the API server's version is read again.
 const VERSION_PERIOD: Duration = Duration::from_mins(1);
@@ -33,10 +33,10 @@ async fn dry_run(replica: &Replica, template: &Value) -> Result<Result<Value, St
 pub async fn judge(
     replica: &Replica,
     rules: &Rules,
-    injector: &InjectorState,
+    whole: &Injector,
 ) -> Result<Result<(), Refusal>, Error> {
-    let InjectorState { namespace, name, written, .. } = injector;
-    let template = match rules.check(namespace, name, written) {
+    let Injector { name, written, .. } = whole;
+    let template = match rules.check(whole) {
         Ok(Some(template)) => template,
         decided => return Ok(decided.map(drop)),
     };
@@ -54,12 +54,13 @@ pub async fn follow_rules(
     replica: &Replica,
     rules: &watch::Sender<Option<Arc<Rules>>>,
 ) -> Infallible {
-    let (nodes, changes) = (Store::<NodeState>::default(), Arc::new(Changes::default()));
+    let (nodes, changes) = (&replica.catalog.nodes, Arc::new(Changes::default()));
     nodes.report_to(&changes);
     let (version, mut server) = watch::channel(None);
     let publish = async {
         loop {
             tokio::select! { () = changes.any() => {}, _ = server.changed() => {} }
+            changes.take();
             let Some(of_server) = server.borrow().filter(|_| nodes.is_synced()).map(Result::err)
             else {
                 continue;
@@ -75,6 +76,7 @@ pub async fn follow_rules(
                 .then_some("podgraft's image needs pull secrets, which other namespaces lack");
             let next = Rules {
                 allowed_images: settings.allowed_images.clone(),
+                allowed_node_labels: settings.allowed_node_labels.clone(),
                 helper_image: settings.image.clone(),
                 // Whether image volumes work shows in each injector's own dry run.
                 capabilities: Capabilities {
@@ -88,7 +90,7 @@ pub async fn follow_rules(
         }
     };
     tokio::select! {
-        never = Source::new(&replica.client, NODES, "").follow(&nodes) => never,
+
         never = follow_server(replica, &version) => never,
         never = publish => never,
     }

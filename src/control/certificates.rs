@@ -14,16 +14,18 @@ use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
 use super::{NAME, Replica};
-use crate::assess::state::{Registration, Slim, StoredSecret};
+use crate::assess::entries::Role;
+use crate::assess::state::{Registration, SecretState, Slim};
 use crate::cluster::backoff::Backoff;
-use crate::cluster::resource::{self, MUTATING, SECRETS, Target};
+use crate::cluster::caches::Catalog;
+use crate::cluster::resource::{self, MUTATING, Resource, SECRETS, Target};
 use crate::cluster::store::{Changes, Store};
 use crate::cluster::watch::Source;
 use crate::lifecycle::Blocker;
 use crate::pki::rotation::{self, Keyring, Serving};
 use crate::pki::{self, Certificate};
 
-const SECRET: &str = "podgraft-ca";
+pub const SECRET: &str = "podgraft-ca";
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -38,14 +40,16 @@ enum Error {
 pub async fn run(replica: &Replica, served: &ArcSwapOption<CertifiedKey>) -> Infallible {
     let (secrets, changes) = (Store::default(), Arc::new(Changes::default()));
     secrets.report_to(&changes);
-    replica.catalog.registrations.report_to(&changes);
+    Role::ALL.iter().for_each(|&role| replica.catalog.configurations(role).report_to(&changes));
     let keep = async {
         let (mut keeper, mut backoff) =
             (Keeper { replica, served, serving: None, trusted_since: None }, Backoff::default());
         loop {
             // Renewal goes by the wall clock, which a timer does not follow across a suspend.
             let _ = tokio::time::timeout(Duration::from_secs(1), changes.any()).await;
-            if !(secrets.is_synced() && replica.catalog.registrations.is_synced()) {
+            if !(secrets.is_synced()
+                && Role::ALL.iter().all(|&role| replica.catalog.configurations(role).is_synced()))
+            {
                 continue;
             }
             match keeper.step(secrets.all().pop().as_deref()).await {
@@ -72,15 +76,17 @@ struct Keeper<'a> {
     trusted_since: Option<(Certificate, Timestamp)>,
 }
 
-fn keyring(secret: &StoredSecret) -> Option<Keyring> {
+fn keyring(secret: &SecretState) -> Option<Keyring> {
     Keyring::parse(|key| secret.data.get(key).map(|data| &data.0[..]))
 }
 
 /// The CAs that every entry trusts.
-fn trusted(registration: &Registration) -> Vec<Certificate> {
-    let bundles = registration
-        .entries
+fn trusted(catalog: &Catalog) -> Vec<Certificate> {
+    let configurations = Role::ALL.map(|role| catalog.configuration(role));
+    let bundles = configurations
         .iter()
+        .flatten()
+        .flat_map(|configuration| &configuration.entries)
         .map(|entry| Certificate::bundle(&entry.client_config.ca_bundle.0));
     bundles
         .reduce(|all, next| all.into_iter().filter(|ca| next.contains(ca)).collect())
@@ -92,10 +98,10 @@ impl Keeper<'_> {
         SECRETS.named(&self.replica.client, &self.replica.settings.namespace, SECRET)
     }
 
-    async fn step(&mut self, secret: Option<&StoredSecret>) -> Result<(), Error> {
+    async fn step(&mut self, secret: Option<&SecretState>) -> Result<(), Error> {
         let registration = self.replica.catalog.registration().ok_or(Error::NotRegistered)?;
         let (stored, trusted, now) =
-            (secret.and_then(keyring), trusted(&registration), Timestamp::now());
+            (secret.and_then(keyring), trusted(&self.replica.catalog), Timestamp::now());
         // First, since it needs no API server.
         if let Some(stored) = &stored {
             self.serve(stored, &trusted, now)?;
@@ -118,7 +124,7 @@ impl Keeper<'_> {
             stored,
         ) {
             (Some(next), _) => self.store(&next, secret, &registration).await,
-            (None, Some(stored)) => self.publish(&stored, &registration).await,
+            (None, Some(stored)) => self.publish(&stored).await,
             (None, None) => Ok(()),
         }
     }
@@ -169,7 +175,7 @@ impl Keeper<'_> {
     async fn store(
         &self,
         keyring: &Keyring,
-        current: Option<&StoredSecret>,
+        current: Option<&SecretState>,
         registration: &Registration,
     ) -> Result<(), Error> {
         let data: serde_json::Map<_, _> = keyring
@@ -193,23 +199,32 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    async fn publish(&self, keyring: &Keyring, registration: &Registration) -> Result<(), Error> {
+    async fn publish(&self, keyring: &Keyring) -> Result<(), Error> {
         let bundle = ByteString(keyring.bundle().into_bytes());
-        let wrong = registration
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.client_config.ca_bundle != bundle);
-        let mut patch: Vec<_> = wrong.map(|(i, _)| json!({"op": "add", "path": format!("/webhooks/{i}/clientConfig/caBundle"), "value": bundle})).collect();
-        if patch.is_empty() {
-            return Ok(());
-        }
-        // Another replica may have acted on a newer Secret than this one's watch has brought.
-        let fresh = StoredSecret::decode(&self.secret().get().await?).ok();
-        if fresh.as_ref().and_then(self::keyring).as_ref() == Some(keyring) {
-            patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": registration.resource_version}));
-            MUTATING.named(&self.replica.client, "", NAME).json_patch(&Value::Array(patch)).await?;
-            tracing::info!("wrote caBundle");
+        for role in Role::ALL {
+            let Some(live) = self.replica.catalog.configuration(role) else { continue };
+            let wrong = live
+                .entries
+                .iter()
+                .enumerate()
+                .filter(|(_, entry)| entry.client_config.ca_bundle != bundle);
+            let mut patch: Vec<_> = wrong.map(|(i, _)| json!({"op": "add", "path": format!("/webhooks/{i}/clientConfig/caBundle"), "value": bundle})).collect();
+            // Another replica may have acted on a newer Secret than this one's watch has brought.
+            if !patch.is_empty()
+                && SecretState::decode(&self.secret().get().await?)
+                    .ok()
+                    .as_ref()
+                    .and_then(self::keyring)
+                    .as_ref()
+                    == Some(keyring)
+            {
+                patch.insert(0, json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version}));
+                Resource::from(role)
+                    .named(&self.replica.client, "", role.configuration())
+                    .json_patch(&Value::Array(patch))
+                    .await?;
+                tracing::info!(configuration = role.configuration(), "wrote caBundle");
+            }
         }
         Ok(())
     }

@@ -6,21 +6,23 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Replica, acceptance};
 use crate::api::keys;
 use crate::api::spec::Kind;
-use crate::api::status::{ACCEPTED, CONVERGED, Condition, Status};
-use crate::assess::acceptance::{Refusal, Rules};
+use crate::api::status::{ACCEPTED, Accepted, CONVERGED, Condition, Status};
+use crate::assess::acceptance::{Refusal, Rules, resolve};
+use crate::assess::entries::Role;
 use crate::assess::reachability::Reach;
 use crate::assess::state::InjectorState;
-use crate::assess::status::{self, Inputs, NAME_TAKEN, PROPAGATING};
+use crate::assess::status::{self, DRY_RUN_FAILED, Inputs, NAME_TAKEN, PROPAGATING};
 use crate::assess::survey::Survey;
 use crate::cluster::backoff::Pauses;
 use crate::cluster::events::{self, About};
 use crate::cluster::resource::Resource;
+use crate::inject::Injector;
 
 /// So many injectors are seen to in one round, which keeps a flood of them from starving the pods.
 const BATCH: usize = 64;
@@ -41,10 +43,18 @@ pub struct Round<'a> {
     pub reach: &'a Reach,
     /// How far the slowest replica has come with each kind of injector.
     pub served: [u64; 2],
+    pub shared_secrets: &'a BTreeSet<String>,
+    pub suspended: bool,
+    /// The injectors' own webhook entries that are as they should be.
+    pub entries: &'a [String],
     pub now: Timestamp,
 }
 
 impl Round<'_> {
+    fn base(&self, name: &str) -> Option<&Injector> {
+        self.find("", name)?.in_force.as_deref()
+    }
+
     fn find(&self, namespace: &str, name: &str) -> Option<&Arc<InjectorState>> {
         self.injectors.get(namespace)?.iter().find(|injector| injector.name == name)
     }
@@ -60,10 +70,17 @@ pub struct Statuses {
 
 #[derive(Default, Clone)]
 struct Memo {
-    /// The verdict on a UID and generation, under some rules.
-    verdict: Option<((String, i64, Arc<Rules>), Result<(), Refusal>)>,
+    verdict: Option<(Judged, Result<(), Refusal>)>,
     /// The resource version that the latest write replaced, and when.
     written: Option<(String, Instant)>,
+}
+
+/// All that a verdict rests on.
+#[derive(Clone, PartialEq)]
+struct Judged {
+    generation: i64,
+    whole: Arc<Value>,
+    rules: Arc<Rules>,
 }
 
 enum Progress {
@@ -123,19 +140,31 @@ async fn verdict(
             false,
         );
     }
-    let subject = (state.uid.clone(), state.generation, Arc::clone(round.rules));
-    let in_force = state.status.accepted.as_ref().is_some_and(|accepted| {
-        accepted.generation == state.generation && accepted.spec == state.written
-    });
+    let whole = match resolve(state, &state.written, |name| round.base(name)) {
+        Ok(whole) => whole,
+        Err(refusal) => return (Err(refusal), false),
+    };
+    let subject = Judged {
+        generation: state.generation,
+        whole: Arc::clone(&whole.written),
+        rules: Arc::clone(round.rules),
+    };
+    let was_accepted = |accepted: &Accepted| {
+        accepted.generation == state.generation
+            && accepted.spec == state.written
+            && accepted.fingerprint == whole.fingerprint
+    };
     let verdict = match &memo.verdict {
         Some((judged, verdict)) if *judged == subject => return (verdict.clone(), false),
         // An earlier leader made the dry run.
-        _ if in_force => round.rules.check(&state.namespace, &state.name, &state.written).map(drop),
-        _ => match acceptance::judge(replica, round.rules, state).await {
+        None if state.status.accepted.as_ref().is_some_and(was_accepted) => {
+            round.rules.check(&whole).map(drop)
+        }
+        _ => match acceptance::judge(replica, round.rules, &whole).await {
             Ok(verdict) => verdict,
             Err(error) => {
                 return (
-                    Err(Refusal::new("DryRunFailed", format!("podgraft will try again: {error}"))),
+                    Err(Refusal::new(DRY_RUN_FAILED, format!("podgraft will try again: {error}"))),
                     true,
                 );
             }
@@ -170,8 +199,15 @@ async fn reconcile(
             .collect()
     });
     let served = round.served[state.kind() as usize] >= state.in_force_at;
+    let mut own_entries =
+        Role::ALL.iter().filter_map(|role| role.entry_name(state.in_force.as_ref()?));
+    let registered = round.suspended || own_entries.all(|entry| round.entries.contains(&entry));
     let next = status::next(&Inputs {
         state,
+        registered,
+        base: &|name| round.base(name),
+        shared_secrets: round.shared_secrets,
+        suspended: round.suspended,
         acceptance: &acceptance,
         rules: round.rules,
         served,
@@ -205,7 +241,7 @@ async fn reconcile(
         }
         memo.written = Some((state.resource_version.clone(), Instant::now()));
     }
-    match (provisional, served || state.is_ready()) {
+    match (provisional, registered && (served || state.is_ready())) {
         (true, _) => Progress::Failed,
         (false, false) => Progress::Waiting,
         (false, true) => Progress::Done,

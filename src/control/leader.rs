@@ -10,14 +10,17 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::entries::Entries;
 use super::injector_status::{Injectors, Round, Statuses};
-use super::pod_conditions::PodConditions;
+use super::pod_writes::PodWrites;
 use super::restarts::Restarts;
-use super::{Replica, acceptance, prober};
+use super::shared_secrets::{Copier, Secrets};
+use super::{Replica, acceptance, prober, suspension};
 use crate::api::reason::Reason;
 use crate::api::spec::Kind;
 use crate::api::status::{ACCEPTED, READY};
 use crate::assess::acceptance::Rules;
+use crate::assess::entries::Role;
 use crate::assess::reachability::Reach;
 use crate::assess::state::{InjectorState, Life, PodState, Registration};
 use crate::assess::survey::Survey;
@@ -25,11 +28,13 @@ use crate::cluster::caches::{Circumstances, Inventory};
 use crate::cluster::resource::PODS;
 use crate::cluster::store::{Changes, Store};
 use crate::cluster::watch::Source;
+use crate::inject::Injector;
 
 /// The chart's label on the pods that serve.
 const REPLICA_PODS: &str = "app.kubernetes.io/name=podgraft,app.kubernetes.io/component=operator";
 /// Changes that come together are handled together.
 const LEAST_GAP: Duration = Duration::from_millis(50);
+const CATCHING_UP: Duration = Duration::from_secs(10);
 const WHILE_BUSY: Duration = Duration::from_millis(250);
 const WHILE_IDLE: Duration = Duration::from_secs(1);
 
@@ -37,12 +42,15 @@ pub async fn run(replica: &Replica) -> Infallible {
     let (inventory, replica_pods) = (Inventory::default(), Store::default());
     let (reach, rules) = (watch::Sender::default(), watch::Sender::default());
     let Replica { client, settings, .. } = replica;
+    let secrets = Secrets::new(&settings.shared_secrets);
     tokio::select! {
+        never = secrets.follow(client) => never,
         never = inventory.follow(client, "") => never,
         never = Source::new(client, PODS, &settings.namespace).labels(REPLICA_PODS).follow(&replica_pods) => never,
+        never = suspension::report(replica) => never,
         never = prober::run(replica, &reach) => never,
         never = acceptance::follow_rules(replica, &rules) => never,
-        never = Leader::new(replica, &inventory, &replica_pods).run(reach.subscribe(), rules.subscribe()) => never,
+        never = Leader::new(replica, &inventory, &replica_pods, &secrets).run(reach.subscribe(), rules.subscribe()) => never,
     }
 }
 
@@ -50,6 +58,7 @@ struct Leader<'a> {
     replica: &'a Replica,
     inventory: &'a Inventory,
     replica_pods: &'a Store<PodState>,
+    secrets: &'a Secrets,
     /// The injectors as this round sees them, so that surveys and statuses rest on the same ones.
     injectors: Injectors,
     registration: Option<Arc<Registration>>,
@@ -59,8 +68,14 @@ struct Leader<'a> {
     stale: BTreeSet<String>,
     has_surveyed: bool,
     statuses: Statuses,
-    pod_conditions: PodConditions,
+    pod_writes: PodWrites,
     restarts: Restarts,
+    /// The injectors' versions at their latest change that matters, and its time. A deleted overlay
+    /// has no `Ready` to wait on, so restarts wait a while for every replica to come this far.
+    latest_change: ([u64; 2], Instant),
+    entries: Entries,
+    copier: Copier,
+    shared_secrets: BTreeSet<String>,
 }
 
 impl<'a> Leader<'a> {
@@ -68,9 +83,15 @@ impl<'a> Leader<'a> {
         replica: &'a Replica,
         inventory: &'a Inventory,
         replica_pods: &'a Store<PodState>,
+        secrets: &'a Secrets,
     ) -> Self {
         Self {
             replica,
+            secrets,
+            copier: Copier::default(),
+            entries: Entries::default(),
+            shared_secrets: BTreeSet::new(),
+            latest_change: ([0; 2], Instant::now()),
             inventory,
             replica_pods,
             injectors: Injectors::new(),
@@ -80,7 +101,7 @@ impl<'a> Leader<'a> {
             stale: BTreeSet::new(),
             has_surveyed: false,
             statuses: Statuses::default(),
-            pod_conditions: PodConditions::default(),
+            pod_writes: PodWrites::default(),
             restarts: Restarts::default(),
         }
     }
@@ -95,12 +116,17 @@ impl<'a> Leader<'a> {
         Kind::ALL.iter().for_each(|&kind| catalog.injectors(kind).report_to(&injectors));
         catalog.namespaces.report_to(&objects);
         self.inventory.report_to(&objects);
+        let (nodes, secrets) = (Changes::waking(&wake), Changes::waking(&wake));
+        catalog.nodes.report_to(&nodes);
+        self.secrets.report_to(&secrets);
+        Role::ALL.iter().for_each(|&role| catalog.configurations(role).report_to(&objects));
         let mut known_rules = None;
         loop {
             let began = Instant::now();
             let (now_reach, now_rules) =
                 (reach.borrow_and_update().clone(), rules.borrow_and_update().clone());
             self.take_in(injectors.take(), objects.take(), now_reach);
+            self.take_in_fleet(!nodes.take().is_empty(), secrets.take());
             if known_rules != now_rules {
                 known_rules = now_rules;
                 self.queue_statuses_in(self.injectors.keys().cloned().collect());
@@ -136,7 +162,9 @@ impl<'a> Leader<'a> {
         let registration = catalog.registration();
         let mut everywhere =
             self.reach.fault() != reach.fault() || self.registration != registration;
-        let mut all_statuses = self.reach != reach;
+        let suspension = [&self.registration, &registration]
+            .map(|main| main.as_ref().map(|main| main.suspended));
+        let mut all_statuses = self.reach != reach || suspension[0] != suspension[1];
         (self.reach, self.registration) = (reach, registration);
         for namespace in changed_injectors {
             let now = catalog.injectors(Kind::of_namespace(&namespace)).in_namespace(&namespace);
@@ -153,10 +181,12 @@ impl<'a> Leader<'a> {
             {
                 everywhere |= namespace.is_empty();
                 self.stale.insert(namespace.clone());
+                // Overlays follow their base, and a cluster injector that comes or goes takes or frees a name.
+                all_statuses |= namespace.is_empty();
+                self.latest_change =
+                    (Kind::ALL.map(|kind| catalog.injectors(kind).version()), Instant::now());
             }
-            // A cluster injector that comes or goes takes or frees a name.
-            all_statuses |= namespace.is_empty()
-                && now.iter().map(|state| &state.name).ne(before.iter().map(|state| &state.name));
+
             if !now.is_empty() {
                 self.injectors.insert(namespace, now);
             }
@@ -171,6 +201,25 @@ impl<'a> Leader<'a> {
         }
     }
 
+    fn cluster_injectors(&self) -> impl Iterator<Item = &Injector> {
+        self.injectors.get("").into_iter().flatten().filter_map(|state| state.in_force.as_deref())
+    }
+
+    fn take_in_fleet(&mut self, nodes_changed: bool, mut changed_secrets: BTreeSet<String>) {
+        if nodes_changed
+            && self.cluster_injectors().any(|injector| !injector.spec.node_labels.is_empty())
+        {
+            self.stale.extend(self.surveys.keys().cloned());
+        }
+        let home = &self.replica.settings.namespace;
+        if changed_secrets.contains(home) {
+            self.shared_secrets = self.secrets.available(home);
+            self.queue_statuses_in(vec![String::new()]);
+            changed_secrets.extend(self.surveys.keys().cloned());
+        }
+        self.copier.queue.append(&mut changed_secrets);
+    }
+
     async fn survey(&mut self) {
         let Some(registration) = self.registration.clone().filter(|_| self.inventory.is_synced())
         else {
@@ -180,8 +229,12 @@ impl<'a> Leader<'a> {
         let woken =
             self.surveys.iter().filter(|(_, survey)| survey.wake.is_some_and(|wake| wake <= now));
         self.stale.extend(woken.map(|(namespace, _)| namespace.clone()));
-        let circumstances =
-            Circumstances { registration: &registration, fault: self.reach.fault(), now };
+        let circumstances = Circumstances {
+            registration: &registration,
+            fault: self.reach.fault(),
+            now,
+            nodes: &self.replica.catalog.nodes,
+        };
         for name in std::mem::take(&mut self.stale) {
             let before = self.surveys.remove(&name).unwrap_or_default().tallies;
             if let Some(namespace) = self.replica.catalog.namespaces.get("", &name) {
@@ -197,6 +250,7 @@ impl<'a> Leader<'a> {
                         self.inventory.survey(setting, policy)
                     });
                 self.surveys.insert(name.clone(), survey);
+                self.copier.queue.insert(name.clone());
             }
             let after = self.surveys.get(&name).map(|survey| &survey.tallies);
             for injector in before.keys().chain(after.into_iter().flat_map(BTreeMap::keys)) {
@@ -236,20 +290,38 @@ impl<'a> Leader<'a> {
         let Replica { client, metrics, settings, .. } = self.replica;
         let now = Timestamp::now();
         let surveyed = self.has_surveyed && self.stale.is_empty();
-        if let Some(rules) = rules {
+        let served = self.served(now);
+        if let (Some(rules), Some(main)) = (rules, &self.registration) {
+            let in_force: Vec<_> = self
+                .injectors
+                .get("")
+                .into_iter()
+                .flatten()
+                .filter_map(|state| state.in_force.as_deref())
+                .collect();
+            let entries = self.entries.run(self.replica, &in_force, main).await;
             let round = Round {
+                entries: &entries,
+                shared_secrets: &self.shared_secrets,
+                suspended: main.suspended,
                 injectors: &self.injectors,
                 surveys: surveyed.then_some(&self.surveys),
                 rules,
                 reach: &self.reach,
-                served: self.served(now),
+                served,
                 now: Timestamp::from_second(now.as_second()).unwrap_or(now),
             };
             self.statuses.run(self.replica, &round).await;
         }
         if surveyed {
+            if self.secrets.is_synced() {
+                self.copier.run(self.replica, self.secrets, &self.surveys).await;
+            }
             // Until the first probe is back, `Ready` is only the last leader's word.
-            if self.reach != Reach::Unknown {
+            let (versions, changed) = self.latest_change;
+            let caught_up = served.iter().zip(versions).all(|(&served, version)| served >= version)
+                || changed.elapsed() > CATCHING_UP;
+            if self.reach != Reach::Unknown && caught_up {
                 for (workload, result) in
                     self.restarts.run(client, self.surveys.values(), settings.max_concurrent).await
                 {
@@ -262,13 +334,14 @@ impl<'a> Leader<'a> {
                     }
                 }
             }
-            self.pod_conditions.run(client, &self.surveys).await;
+            self.pod_writes.run(client, &self.surveys).await;
         }
         let total =
             |count: &dyn Fn(&Survey) -> usize| self.surveys.values().map(count).sum::<usize>();
         let queues = [
             ("pods", total(&|survey| survey.writes.len())),
             ("injectors", self.statuses.queue.len()),
+            ("secrets", self.copier.queue.len()),
             ("restarts", total(&|survey| survey.candidates.len())),
         ];
         for (queue, depth) in queues {
@@ -293,6 +366,7 @@ fn surveys_alike(a: &InjectorState, b: &InjectorState) -> bool {
     };
     a.serves_as(b)
         && a.retry == b.retry
+        && a.status.shared_secrets == b.status.shared_secrets
         && a.status.worked == b.status.worked
         && gates(a) == gates(b)
 }

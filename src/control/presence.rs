@@ -89,7 +89,7 @@ async fn publish(replica: &Replica, report: &Report) -> Result<String, Error> {
 
 /// Tells the leader not to wait for this replica any more.
 pub async fn withdraw(replica: &Replica) {
-    if let Err(error) = lease(replica).delete().await {
+    if let Err(error) = lease(replica).delete(None).await {
         tracing::debug!("{error}");
     }
 }

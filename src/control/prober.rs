@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::{NAME, Replica};
+use super::Replica;
 use crate::api::keys;
 use crate::assess::reachability::{History, Reach};
-use crate::cluster::events::{self, About};
+
 use crate::cluster::probe::{self, Outcome};
-use crate::cluster::resource::MUTATING;
+
 use crate::verdict::Verdict;
 
 const PERIOD: Duration = Duration::from_secs(5);
@@ -68,15 +68,7 @@ async fn announce(replica: &Replica, previous: &Reach, reach: &Reach) {
         tracing::info!(verdict, "the API server reaches the webhook");
         "The API server reaches the webhook again.".to_owned()
     };
-    let is_news = reach.fault().is_some() || previous.fault().is_some();
-    if let Some(registration) = replica.catalog.registration().filter(|_| is_news) {
-        let about = About {
-            api_version: MUTATING.api_version,
-            kind: "MutatingWebhookConfiguration",
-            namespace: "",
-            name: NAME,
-            uid: &registration.uid,
-        };
-        events::record(&replica.client, about, reach.fault().is_some(), verdict, &message).await;
+    if reach.fault().is_some() || previous.fault().is_some() {
+        replica.announce(reach.fault().is_some(), verdict, &message).await;
     }
 }

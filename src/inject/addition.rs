@@ -157,7 +157,11 @@ impl<'a> Addition<'a> {
         let mut env = own.env.clone();
         let env_file =
             self.injector.keeps_image_env.then(|| names::capture(&self.injector.name, container));
-        let mut editor = Editor::new(&mut env, env_file.as_deref());
+        let mut editor = Editor::new(
+            &mut env,
+            env_file.as_deref(),
+            agent.env.iter().map(|entry| &*entry.value).chain([&*agent.options]),
+        );
         for definition in variables.definitions() {
             editor.default(definition, &[]);
         }

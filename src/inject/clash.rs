@@ -9,7 +9,7 @@ use super::runtime::{self, Loaded};
 use super::{names, pod_security, resources};
 use crate::api::fingerprint::without_defaults;
 use crate::api::keys::NAME_PREFIX;
-use crate::api::spec::{items, text};
+use crate::api::spec::{Runtime, items, text};
 
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 
@@ -88,7 +88,20 @@ fn missing_volume(addition: &Addition, draft: &Draft) -> Option<String> {
     };
     let devices =
         addition.init_containers.iter().flat_map(|container| items(&container["volumeDevices"]));
-    let missing = addition.all_mounts().chain(devices).find(|mount| !exists(mount))?;
+    let is_claim = |wanted: &Value| {
+        let mut volumes = addition
+            .volumes
+            .iter()
+            .chain(&draft.volumes)
+            .filter(|volume| name(volume) == name(wanted));
+        volumes.any(|volume| {
+            volume["persistentVolumeClaim"].is_object() || volume["ephemeral"].is_object()
+        })
+    };
+    let missing = addition
+        .all_mounts()
+        .find(|mount| !exists(mount))
+        .or_else(|| devices.into_iter().find(|device| !is_claim(device)))?;
     Some(format!(
         "it mounts the volume {}, which the pod lacks; add that to the pod or to the injector's volumes",
         missing["name"]
@@ -128,8 +141,9 @@ fn in_containers(
             )));
         }
         let mut words = Vec::new();
-        for field in
-            [view.command, view.args].into_iter().filter(|field| field.mentions("-javaagent"))
+        for field in [view.command, view.args]
+            .into_iter()
+            .filter(|field| agent.runtime == Runtime::Python || field.mentions("-javaagent"))
         {
             words.append(&mut field.read()?);
         }

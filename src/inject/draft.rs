@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::env::{self, EnvVar};
+use super::env::{self, Editor, EnvVar, Step};
+use super::injector::Injector;
 use super::marker::{self, Marker};
 use super::view::PodView;
+use super::{names, runtime};
 use crate::api::keys;
-use crate::api::spec::{Runtime, text};
+use crate::api::spec::{Runtime, items, text};
 
 /// The cluster autoscaler does not evict a pod with an emptyDir that this list lacks.
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -32,6 +34,9 @@ pub struct ContainerDraft {
     pub grafted_sources: usize,
     /// The runtime and entry of each agent that it has been given.
     pub agents: Vec<(Runtime, String)>,
+    /// Entries that others put after a graft and that read its variables, with those variables. They
+    /// are set aside while grafts come and go, and stay last.
+    dependants: (Vec<EnvVar>, Vec<String>),
 }
 
 pub fn name(item: &Value) -> &str {
@@ -52,6 +57,31 @@ pub fn source_key(source: &Value) -> String {
     )
 }
 
+impl ContainerDraft {
+    fn set_aside_dependants<'a>(&mut self, variables: impl Iterator<Item = &'a str>) {
+        let Some(marker) = self.env.iter().rposition(marker::is_marker) else { return };
+        let later = &self.env[marker + 1..];
+        let read: Vec<_> = variables
+            .filter(|variable| later.iter().any(|entry| env::refers(&entry.value, variable)))
+            .map(str::to_owned)
+            .collect();
+        if !read.is_empty() {
+            self.dependants = (self.env.split_off(marker + 1), read);
+        }
+    }
+
+    /// Whatever was done to its text since, an agent must not be loaded twice, or once it is gone.
+    fn deactivate(&mut self, variable: &str, injector: &str) {
+        for entry in self
+            .env
+            .iter_mut()
+            .filter(|entry| entry.name == variable && entry.value.contains(keys::MOUNT_ROOT))
+        {
+            entry.value = runtime::without_agent(&entry.value, &names::agent_mount(injector));
+        }
+    }
+}
+
 impl Draft {
     pub fn read(pod: &PodView) -> serde_json::Result<Self> {
         let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
@@ -62,6 +92,7 @@ impl Draft {
                 mounts: container.volume_mounts.read()?,
                 grafted_sources: 0,
                 agents: Vec::new(),
+                dependants: Default::default(),
             })
         });
         Ok(Self {
@@ -77,10 +108,18 @@ impl Draft {
     /// Takes every graft out, which leaves the pod as its author and other webhooks made it.
     pub fn strip(&mut self, markers: &[(usize, Marker)]) {
         let lacks = |names: &[String], name: &str| names.iter().all(|listed| listed != name);
-        for (index, Marker { record, .. }) in markers.iter().rev() {
-            let container = &mut self.containers[*index];
-            container.env.retain(|entry| !marker::is_marker(entry));
-            env::undo(&mut container.env, &record.env);
+        for (index, container) in self.containers.iter_mut().enumerate() {
+            let steps = markers
+                .iter()
+                .filter(|(marked, _)| *marked == index)
+                .flat_map(|(_, marker)| &marker.record.env);
+            container.set_aside_dependants(steps.map(Step::variable));
+        }
+        for (index, Marker { injector, record, .. }) in markers.iter().rev() {
+            let (container, marker) = (&mut self.containers[*index], marker::variable(injector));
+            env::undo(&mut container.env, &record.env, &marker);
+            container.env.retain(|entry| entry.name != marker);
+            record.env.iter().for_each(|step| container.deactivate(step.variable(), injector));
             container.mounts.retain(|mount| lacks(&record.mounts, mount_path(mount)));
             for key in &record.env_from {
                 if let Some(at) =
@@ -101,6 +140,58 @@ impl Draft {
         self.labels.remove(keys::INJECTED);
         self.annotations.remove(keys::INJECTORS);
         self.annotations.remove(keys::BLOCKED);
+    }
+
+    /// Takes out what is left of an injector's graft under reserved names, where no marker lists it.
+    /// Returns the names of those containers and volumes.
+    pub fn strip_unmarked(&mut self, injector: &Injector, pod: &PodView) -> Vec<String> {
+        let agent = names::agent(&injector.name);
+        let mut removed = Vec::new();
+        let is_ours = |container: &Value| {
+            items(&container["command"])
+                .first()
+                .is_some_and(|program| program == "cp" || program == names::HELPER_BINARY)
+        };
+        let has_leftovers = self.volumes.iter().any(|volume| {
+            name(volume) == agent && (volume["emptyDir"].is_object() || volume["image"].is_object())
+        });
+        if has_leftovers {
+            removed.extend(
+                pod.spec
+                    .containers
+                    .iter()
+                    .map(|container| names::capture(&injector.name, &container.name))
+                    .chain([agent.clone()]),
+            );
+            self.init_containers.retain(|container| {
+                !(is_ours(container) && removed.iter().any(|gone| gone == name(container)))
+            });
+            self.volumes.retain(|volume| name(volume) != agent);
+        }
+        let variable = injector
+            .spec
+            .agent
+            .as_ref()
+            .and_then(|agent| agent.variable.as_deref().or(agent.runtime.variable()));
+        for container in &mut self.containers {
+            container.env.retain(|entry| {
+                entry.env_file().is_none_or(|file| removed.iter().all(|gone| gone != file))
+            });
+            variable.iter().for_each(|variable| container.deactivate(variable, &injector.name));
+        }
+        removed
+    }
+
+    /// Puts back the entries that were set aside. What they read stays set, graft or no graft.
+    pub fn restore_dependants(&mut self) {
+        for container in &mut self.containers {
+            let (entries, variables) = std::mem::take(&mut container.dependants);
+            let mut editor = Editor::new(&mut container.env, None, std::iter::empty());
+            for variable in variables {
+                editor.default(EnvVar::literal(variable, ""), &container.env_from);
+            }
+            container.env.extend(entries);
+        }
     }
 
     pub fn edit_safe_to_evict(&mut self, edit: impl FnOnce(&mut Vec<String>)) {

@@ -74,18 +74,36 @@ pub enum Step {
     Captured(String),
 }
 
+impl Step {
+    pub fn variable(&self) -> &str {
+        let (Self::Added(name, _)
+        | Self::Held(name, ..)
+        | Self::Opened(name)
+        | Self::Joined(name, ..)
+        | Self::Captured(name)) = self;
+        name
+    }
+}
+
 pub struct Editor<'a> {
     env: &'a mut Vec<EnvVar>,
     /// The env file that can carry joins, where the image's `ENV` is to be kept.
     env_file: Option<&'a str>,
+    /// The variables that the graft's values refer to. They must always be set, which no env file ensures.
+    referred: Vec<&'a str>,
     pub steps: Vec<Step>,
     /// The joins left to the helper that writes the env file.
     pub captured: Vec<Join>,
 }
 
 impl<'a> Editor<'a> {
-    pub fn new(env: &'a mut Vec<EnvVar>, env_file: Option<&'a str>) -> Self {
-        Self { env, env_file, steps: Vec::new(), captured: Vec::new() }
+    pub fn new(
+        env: &'a mut Vec<EnvVar>,
+        env_file: Option<&'a str>,
+        values: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let referred = values.flat_map(references).map(|(_, name)| name).collect();
+        Self { env, env_file, referred, steps: Vec::new(), captured: Vec::new() }
     }
 
     /// Sets a variable unless the container's `env` or one of these `envFrom` sources does.
@@ -98,9 +116,12 @@ impl<'a> Editor<'a> {
         }
     }
 
-    pub fn replace(&mut self, entry: EnvVar) {
+    pub fn replace(&mut self, mut entry: EnvVar) {
         if self.env.iter().any(|own| own.name == entry.name) {
-            self.hold(&entry.name);
+            let holder = self.hold(&entry.name);
+            entry.value = substitute(&entry.value, |name| {
+                (name == entry.name).then(|| format!("$({holder})"))
+            });
         }
         self.steps.push(Step::Added(entry.name.clone(), 1));
         self.env.push(entry);
@@ -109,7 +130,9 @@ impl<'a> Editor<'a> {
     pub fn join(&mut self, join: Join, sources: &[Value]) {
         let name = &join.variable;
         let certain = self.env.iter().any(|entry| entry.name == *name && !entry.is_optional());
-        if let (false, Some(file)) = (certain, self.env_file) {
+        if let (false, Some(file)) =
+            (certain || self.referred.contains(&name.as_str()), self.env_file)
+        {
             if self.captured.iter().all(|earlier| earlier.variable != *name) {
                 let source = json!({"volumeName": names::HELPER, "path": file, "key": name, "optional": true});
                 self.env.push(EnvVar::sourced(name, json!({"fileKeyRef": source})));
@@ -120,7 +143,7 @@ impl<'a> Editor<'a> {
         }
         let index = self.joinable(&join).unwrap_or_else(|| self.open(&join, certain, sources));
         let value = &mut self.env[index].value;
-        // A pod that lost its marker may still name the agent, which must not load twice.
+        // Python's two directories may be the same one.
         if !(join.text.contains(MOUNT_ROOT)
             && without(value, join.side, &join.separator, &join.text).is_some())
         {
@@ -199,7 +222,7 @@ fn lookups<'a>(
     })
 }
 
-fn refers(value: &str, name: &str) -> bool {
+pub fn refers(value: &str, name: &str) -> bool {
     references(value).any(|(_, referred)| referred == name)
 }
 
@@ -207,7 +230,8 @@ fn refers(value: &str, name: &str) -> bool {
 fn rename(env: &mut [EnvVar], from: &str, to: &str) -> usize {
     let mut renamed = 0;
     for entry in env {
-        if renamed > 0 && refers(&entry.value, from) {
+        // A reference before a variable's first entry reads `envFrom`, which no holder is in.
+        if (renamed > 0 || from.starts_with(HOLDER)) && refers(&entry.value, from) {
             entry.value =
                 substitute(&entry.value, |name| (name == from).then(|| format!("$({to})")));
         }
@@ -232,12 +256,21 @@ fn without(value: &str, side: Side, separator: &str, element: &str) -> Option<St
     Some(inner.unwrap_or_default().to_owned())
 }
 
-/// Takes the steps back, keeping whatever others have added since.
-pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step]) {
+/// Takes the steps back, keeping whatever others have added since. `marker` is the graft's, which
+/// came after all its entries.
+pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step], marker: &str) {
     let last = |env: &[EnvVar], name: &str| env.iter().rposition(|entry| entry.name == name);
     for step in steps.iter().rev() {
         match step {
-            Step::Added(name, count) => remove_first(env, name, *count),
+            Step::Added(name, count) => {
+                // The container's own entry of that name may since have been put before ours, or after.
+                let end = last(env, marker)
+                    .filter(|&end| last(&env[..end], name).is_some())
+                    .unwrap_or(env.len());
+                let entries = env[..end].iter().filter(|entry| entry.name == *name).count();
+                let first = entries.saturating_sub(*count);
+                remove_among(env, name, first..entries);
+            }
             Step::Captured(name) => {
                 env.retain(|entry| entry.name != *name || entry.env_file().is_none())
             }
@@ -271,17 +304,17 @@ pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step]) {
             }
             Step::Held(name, holder, own) => {
                 let entries = env.iter().filter(|entry| entry.name == *holder).count();
-                remove_first(env, holder, entries.saturating_sub(*own));
+                remove_among(env, holder, 0..entries.saturating_sub(*own));
                 rename(env, holder, name);
             }
         }
     }
 }
 
-fn remove_first(env: &mut Vec<EnvVar>, name: &str, mut count: usize) {
+/// Removes some of the entries of one name, by their places among those.
+fn remove_among(env: &mut Vec<EnvVar>, name: &str, places: std::ops::Range<usize>) {
+    let mut place = 0..;
     env.retain(|entry| {
-        let remove = count > 0 && entry.name == name;
-        count -= usize::from(remove);
-        !remove
+        entry.name != name || place.next().is_none_or(|place| !places.contains(&place))
     });
 }

@@ -9,6 +9,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::runtime::java;
+use crate::api::spec::Runtime;
 
 /// The helper's termination message starts so when it left the agent out.
 pub const REFUSAL: &str = "podgraft left the agent out: ";
@@ -47,7 +48,8 @@ impl Join {
             side,
             separator: separator.to_owned(),
             text,
-            empty_is_harmless: separator.trim().is_empty(),
+            empty_is_harmless: separator.trim().is_empty()
+                || Some(variable) == Runtime::Dotnet.variable(),
             jvm: java::VARIABLES.contains(&variable),
         }
     }

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::addition::Addition;
+use super::call::Call;
 use super::draft::Draft;
 use super::injector::Injector;
 use super::namespace::Namespace;
 use super::owner::Owner;
 use super::patch::{self, Operation};
-use super::select::select;
+
 use super::subject::Subject;
 use super::view::PodView;
 use super::{clash, marker, second_pass};
@@ -29,6 +30,7 @@ pub struct Site<'a> {
     pub helper_image: &'a str,
     /// For a template, the name of its workload. A pod's is told from its owner.
     pub workload: Option<&'a str>,
+    pub suspended: bool,
 }
 
 /// What every graft reads of the pod, decoded once.
@@ -45,6 +47,7 @@ pub(super) struct Pod<'a> {
 pub enum BlockCause {
     Clash,
     Halted,
+    Suspended,
     /// Written by a later release.
     #[serde(other)]
     Other,
@@ -72,6 +75,8 @@ pub struct Outcome {
     pub patch: Vec<Operation>,
     /// The injectors that the pod now carries.
     pub applied: Vec<String>,
+    /// Whether the pod will be refused, since a `Required` injector was left out.
+    pub lacks_required: bool,
     pub blocked: BTreeMap<String, Block>,
 }
 
@@ -97,12 +102,8 @@ pub fn graft(
 ) -> serde_json::Result<Outcome> {
     let markers = marker::read(view);
     let subject = Subject::new(view, &markers);
-    let selected: Vec<_> = injectors
-        .iter()
-        .filter_map(|injector| {
-            Some((injector.as_ref(), select(injector.as_ref(), &subject, site.namespace).ok()?))
-        })
-        .collect();
+    let mut selected = Call::all(injectors.iter().map(AsRef::as_ref), &subject, site.namespace);
+    selected.retain(|call| call.graft().spec.shapes_pods());
     let is_claim =
         |(key, _): (&str, &str)| matches!(key, keys::INJECTED | keys::INJECTORS | keys::BLOCKED);
     if selected.is_empty()
@@ -127,16 +128,22 @@ pub fn graft(
     let before = Draft::read(view)?;
     let mut draft = before.clone();
     draft.strip(&markers);
+    let unmarked = selected.iter().filter(|call| subject.carried(call.name()).is_none());
+    let leftovers: Vec<_> =
+        unmarked.flat_map(|call| draft.strip_unmarked(call.graft(), view)).collect();
     let mut outcome = Outcome::default();
     let mut applied = Vec::new();
-    for (injector, chosen) in selected {
-        let refusal = if injector.is_halted_in(&site.namespace.name) {
+    for call in &selected {
+        let injector = call.graft();
+        let refusal = if site.suspended {
+            (BlockCause::Suspended, "podgraft is suspended".to_owned())
+        } else if call.halted_by(&site.namespace.name).is_some() && !injector.spec.is_required() {
             (
                 BlockCause::Halted,
                 "it is halted, since pods failed with it; see its status".to_owned(),
             )
         } else {
-            let addition = Addition::plan(injector, &chosen, &pod, &draft)?;
+            let addition = Addition::plan(injector, &call.chosen, &pod, &draft)?;
             let Some(clash) = clash::find(&addition, &pod, &draft)? else {
                 addition.apply(&mut draft);
                 applied.push(injector);
@@ -149,6 +156,7 @@ pub fn graft(
             cause: refusal.0,
             message: refusal.1,
         };
+        outcome.lacks_required |= injector.spec.is_required() && !site.suspended;
         outcome.blocked.insert(injector.name.clone(), block);
     }
 
@@ -165,8 +173,9 @@ pub fn graft(
             .annotations
             .insert(keys::BLOCKED.to_owned(), serde_json::to_string(&outcome.blocked)?);
     }
-    if !markers.is_empty() {
-        second_pass::keep_changes(&before, &markers, &applied, &mut draft);
+    draft.restore_dependants();
+    if !(markers.is_empty() && leftovers.is_empty()) {
+        second_pass::keep_changes(&pod, &before, (&markers, &leftovers), &applied, &mut draft)?;
     }
     outcome.patch = patch::between(view, &before, draft)?;
     outcome.applied = applied.iter().map(|injector| injector.name.clone()).collect();

@@ -46,8 +46,8 @@ pub struct Marker {
 impl Marker {
     pub(super) fn to_env(&self) -> EnvVar {
         let record = URL_SAFE_NO_PAD.encode(serde_json::to_vec(&self.record).unwrap_or_default());
-        let name = self.injector.to_ascii_uppercase().replace('-', "_");
-        EnvVar::literal(format!("{PREFIX}{name}"), format!("{}.{record}", self.fingerprint))
+
+        EnvVar::literal(variable(&self.injector), format!("{}.{record}", self.fingerprint))
     }
 
     /// A damaged record reads as an empty one: the fingerprint still says what the pod carries.
@@ -62,6 +62,11 @@ impl Marker {
             record: record.unwrap_or_default(),
         })
     }
+}
+
+/// The name of an injector's marker.
+pub fn variable(injector: &str) -> String {
+    format!("{PREFIX}{}", injector.to_ascii_uppercase().replace('-', "_"))
 }
 
 pub(super) fn is_marker(entry: &EnvVar) -> bool {

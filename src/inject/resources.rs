@@ -3,40 +3,9 @@
 
 use serde_json::{Map, Value};
 
-const NAMES: [&str; 2] = ["cpu", "memory"];
+use crate::api::quantity::millis;
 
-/// A quantity in thousandths, rounded up as Kubernetes rounds.
-fn millis(quantity: &Value) -> Option<i128> {
-    const SUFFIXES: [(&str, f64); 15] = [
-        ("Ki", 1024.0),
-        ("Mi", 1_048_576.0),
-        ("Gi", 1_073_741_824.0),
-        ("Ti", 1_099_511_627_776.0),
-        ("Pi", 1_125_899_906_842_624.0),
-        ("Ei", 1_152_921_504_606_846_976.0),
-        ("n", 1e-9),
-        ("u", 1e-6),
-        ("m", 1e-3),
-        ("k", 1e3),
-        ("M", 1e6),
-        ("G", 1e9),
-        ("T", 1e12),
-        ("P", 1e15),
-        ("E", 1e18),
-    ];
-    let amount = quantity.as_f64().or_else(|| {
-        let text = quantity.as_str()?;
-        let scaled =
-            SUFFIXES.iter().find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, *scale)));
-        let (digits, scale) = scaled.unwrap_or((text, 1.0));
-        Some(digits.parse::<f64>().ok()? * scale)
-    })?;
-    #[expect(
-        clippy::cast_possible_truncation,
-        reason = "it saturates, far above any real quantity"
-    )]
-    Some((amount * 1000.0 - 1e-6).ceil().min(1e30) as i128)
-}
+const NAMES: [&str; 2] = ["cpu", "memory"];
 
 fn limit(resources: &Value, name: &str) -> Option<i128> {
     millis(&resources["limits"][name])
@@ -116,19 +85,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn quantities_compare_across_spellings() {
-        for (a, b) in [
-            (json!("1Gi"), json!("1024Mi")),
-            (json!(0.1), json!("100m")),
-            (json!("1e3"), json!("1k")),
-            (json!("1.1"), json!("1100m")),
-        ] {
-            assert!(millis(&a).is_some() && millis(&a) == millis(&b), "{a} {b}");
-        }
-        assert_eq!(millis(&json!("lots")), None);
-    }
 
     #[test]
     fn the_largest_container_is_by_limit_then_request_then_order() {

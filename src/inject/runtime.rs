@@ -53,6 +53,34 @@ pub fn activation(agent: &Agent, layout: &Layout, options: &str) -> Vec<Join> {
     }
 }
 
+/// A variable's value less whatever loads an agent from below `mount`.
+pub fn without_agent(value: &str, mount: &str) -> String {
+    let is_inside = |path: &str| {
+        path.strip_prefix(mount).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let mut kept: Vec<&str> = Vec::new();
+    let mut quote = None;
+    let is_gap = |c: char| {
+        if matches!(c, '"' | '\'') && quote.is_none_or(|open| open == c) {
+            quote = quote.xor(Some(c));
+        }
+        c == ' ' && quote.is_none()
+    };
+    for word in value.split(is_gap) {
+        if is_inside(word) && matches!(kept.last(), Some(&("--require" | "--import"))) {
+            kept.pop();
+        } else if !word.strip_prefix("-javaagent:").is_some_and(is_inside) {
+            kept.push(word);
+        }
+    }
+    match kept[..] {
+        [list] if !list.starts_with('-') => {
+            Vec::from_iter(list.split(':').filter(|element| !is_inside(element))).join(":")
+        }
+        _ => kept.join(" "),
+    }
+}
+
 /// What a container already loads.
 pub struct Loaded<'a> {
     /// Its `env`, as name and literal value.
@@ -65,9 +93,8 @@ pub struct Loaded<'a> {
 
 /// The agent that this one cannot run beside, if the container has one.
 pub fn rival(agent: &Agent, layout: Option<&Layout>, loaded: &Loaded) -> Option<String> {
-    dotnet::rival(agent, loaded).or_else(|| match agent.runtime {
-        Runtime::Java => java::rival(layout?, loaded),
-        Runtime::Python => python::rival(loaded),
-        _ => None,
-    })
+    let entry =
+        layout.filter(|_| agent.runtime == Runtime::Java).map(|layout| layout.entry.as_str());
+    let python = || (agent.runtime == Runtime::Python).then(|| python::rival(loaded)).flatten();
+    dotnet::rival(agent, loaded).or_else(|| java::rival(entry, agent, loaded)).or_else(python)
 }

@@ -7,19 +7,23 @@ use serde_json::Value;
 
 use super::draft::{Draft, mount_path, name};
 use super::env::EnvVar;
+use super::graft::Pod;
 use super::injector::Injector;
 use super::marker::{Marker, Record};
 use super::names::CAPTURE_PREFIX;
-use crate::api::keys::MOUNT_ROOT;
+use super::resources;
+use crate::api::keys::{MOUNT_ROOT, NAME_PREFIX};
 use crate::api::spec::items;
 
-/// `draft` has the grafts freshly applied; `before` is the pod as it came, with `markers`.
+/// `draft` has the grafts freshly applied; `before` is the pod as it came, with its markers and
+/// the names of the parts that no marker listed.
 pub fn keep_changes(
+    pod: &Pod,
     before: &Draft,
-    markers: &[(usize, Marker)],
+    (markers, leftovers): (&[(usize, Marker)], &[String]),
     applied: &[&Injector],
     draft: &mut Draft,
-) {
+) -> serde_json::Result<()> {
     let is_current = |marker: &Marker| {
         applied
             .iter()
@@ -27,7 +31,11 @@ pub fn keep_changes(
     };
     let outdated = |field: fn(&Record) -> &Vec<String>| -> Vec<&str> {
         let markers = markers.iter().filter(|(_, marker)| !is_current(marker));
-        markers.flat_map(|(_, marker)| field(&marker.record)).map(String::as_str).collect()
+        markers
+            .flat_map(|(_, marker)| field(&marker.record))
+            .chain(leftovers)
+            .map(String::as_str)
+            .collect()
     };
 
     let fresh = draft.init_containers.clone();
@@ -37,11 +45,21 @@ pub fn keep_changes(
         name,
         &outdated(|r| &r.init_containers),
     );
-    for kept in
-        draft.init_containers.iter_mut().filter(|kept| name(kept).starts_with(CAPTURE_PREFIX))
+    // Kept resources were taken from the application's, which may have changed since.
+    let (ours, others): (Vec<_>, Vec<_>) =
+        draft.init_containers.iter().cloned().partition(|kept| name(kept).starts_with(NAME_PREFIX));
+    let misfit =
+        resources::objection(&pod.view.spec.resources.read()?, &pod.resources, &others, &ours)
+            .is_some();
+    for kept in draft.init_containers.iter_mut().filter(|kept| name(kept).starts_with(NAME_PREFIX))
     {
-        if let Some(fresh) = fresh.iter().find(|fresh| name(fresh) == name(kept)) {
-            follow_application(kept, fresh);
+        let Some(fresh) = fresh.iter().find(|fresh| name(fresh) == name(kept)) else { continue };
+        if misfit {
+            refresh(kept, fresh, &["resources"]);
+        }
+        // A container that reads the application's environment must go on mirroring it.
+        if name(kept).starts_with(CAPTURE_PREFIX) {
+            refresh(kept, fresh, &["image", "env", "envFrom"]);
         }
     }
     merge(&before.volumes, &mut draft.volumes, name, &outdated(|r| &r.volumes));
@@ -75,6 +93,7 @@ pub fn keep_changes(
                 .extend(before.volumes.iter().find(|volume| name(volume) == name(mount)).cloned());
         }
     }
+    Ok(())
 }
 
 /// Makes `wanted` hold the items of `before` that it has keys for, as and where they were. Its
@@ -106,10 +125,9 @@ fn keep_values<'a>(
     }
 }
 
-/// A container that reads the application's environment must go on mirroring it.
-fn follow_application(kept: &mut Value, fresh: &Value) {
+fn refresh(kept: &mut Value, fresh: &Value, fields: &[&str]) {
     let Value::Object(kept) = kept else { return };
-    for field in ["image", "env", "envFrom"] {
+    for &field in fields {
         match fresh.get(field) {
             Some(value) => kept.insert(field.to_owned(), value.clone()),
             None => kept.shift_remove(field),

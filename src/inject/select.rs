@@ -36,14 +36,28 @@ pub enum Miss<'a> {
     NarrowedAway,
 }
 
-/// The indices of the chosen containers, of which there is at least one.
+impl Miss<'_> {
+    pub fn is_opt_out(&self) -> bool {
+        matches!(
+            self,
+            Self::NamespaceOptedOut | Self::PodOptedOut | Self::Skipped | Self::NarrowedAway
+        )
+    }
+}
+
+fn unless(applies: bool, miss: Miss<'_>) -> Result<(), Miss<'_>> {
+    if applies { Err(miss) } else { Ok(()) }
+}
+
+/// Whether the injector's selectors take the pod. With `required`, nothing can opt out.
 pub fn select<'a>(
     injector: &'a Injector,
+    required: bool,
     pod: &'a Subject,
     namespace: &'a Namespace,
-) -> Result<Vec<usize>, Miss<'a>> {
+) -> Result<(), Miss<'a>> {
     let spec = &injector.spec;
-    let unless = |applies: bool, miss| if applies { Err(miss) } else { Ok(()) };
+
     let annotation =
         |key: &str| pod.annotations.get(key).or_else(|| namespace.annotations.get(key));
     unless(!spec.is_enabled(), Miss::Disabled)?;
@@ -53,10 +67,16 @@ pub fn select<'a>(
             .or_else(|| spec.annotation_selector.unmet(annotation).map(Miss::AnnotationSelector));
     unmet.map_or(Ok(()), Err)?;
     unless(pod.annotations.get(MIRROR).is_some(), Miss::MirrorPod)?;
+    if required {
+        return Ok(());
+    }
     unless(namespace.label(keys::INJECT) == Some("false"), Miss::NamespaceOptedOut)?;
     unless(pod.labels.get(keys::INJECT) == Some("false"), Miss::PodOptedOut)?;
-    unless(listed(pod, keys::SKIP).any(|name| name == injector.name), Miss::Skipped)?;
+    unless(listed(pod, keys::SKIP).any(|name| name == injector.name), Miss::Skipped)
+}
 
+/// The indices of the containers that get the graft, of which there is at least one.
+pub fn choose_containers(injector: &Injector, pod: &Subject) -> Result<Vec<usize>, Miss<'static>> {
     let mut chosen: Vec<_> = pod
         .containers
         .iter()
@@ -64,7 +84,8 @@ pub fn select<'a>(
         .filter(|&(_, (name, image))| chooses(injector, pod, name, image))
         .collect();
     unless(chosen.is_empty(), Miss::NoContainer)?;
-    let narrowing: Vec<_> = listed(pod, keys::CONTAINERS).collect();
+    let narrowing: Vec<_> =
+        listed(pod, keys::CONTAINERS).filter(|_| !injector.spec.is_required()).collect();
     chosen.retain(|(_, (name, _))| narrowing.is_empty() || any_matches(&narrowing, name));
     unless(chosen.is_empty(), Miss::NarrowedAway)?;
     Ok(chosen.into_iter().map(|(index, _)| index).collect())

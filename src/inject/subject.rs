@@ -1,6 +1,7 @@
 //! All that selection looks at. It is small enough to keep for every pod in a cluster.
 
 use super::marker::Marker;
+use super::node_labels::listed;
 use super::view::PodView;
 use crate::api::keys;
 use crate::api::pairs::Pairs;
@@ -14,6 +15,9 @@ pub struct Subject {
     pub annotations: Pairs,
     /// Name and image.
     pub containers: Pairs,
+    /// The copies of its node's labels, which the two maps above lack.
+    pub node_labels: Pairs,
+    pub node_annotations: Pairs,
     /// For each marker, the injector and `fingerprint container`.
     marks: Pairs,
 }
@@ -21,19 +25,23 @@ pub struct Subject {
 impl Subject {
     pub fn new(pod: &PodView, markers: &[(usize, Marker)]) -> Self {
         let records = || markers.iter().map(|(_, marker)| &marker.record);
+        let list = |list| pod.metadata.as_ref().and_then(|metadata| metadata.annotations.get(list));
+        let (label_list, annotation_list) = (list(keys::NODE_LABELS), list(keys::NODE_ANNOTATIONS));
+        let is_copy = |list, key: &str| listed(list).any(|copy| copy == key);
         let labels = pod.labels().filter(|(key, _)| {
-            *key != keys::INJECTED && !records().any(|r| r.labels.iter().any(|ours| ours == key))
+            *key != keys::INJECTED
+                && !is_copy(label_list, key)
+                && !records().any(|r| r.labels.iter().any(|ours| ours == key))
         });
-        let annotations = pod
-            .annotations()
-            .filter(|(key, _)| {
-                *key != keys::INJECTORS
-                    && !records().any(|r| r.annotations.iter().any(|ours| ours == key))
-            })
-            .map(|(key, value)| match key {
-                keys::SKIP | keys::CONTAINERS | keys::BLOCKED => (key, value),
-                _ => (key, &value[..value.ceil_char_boundary(LONGEST_VALUE + 1)]),
-            });
+        let annotations = pod.annotations().filter(|(key, _)| {
+            *key != keys::INJECTORS
+                && !is_copy(annotation_list, key)
+                && !records().any(|r| r.annotations.iter().any(|ours| ours == key))
+        });
+        let annotations = annotations.map(|(key, value)| match key {
+            _ if key.starts_with(keys::GROUP) => (key, value),
+            _ => (key, &value[..value.ceil_char_boundary(LONGEST_VALUE + 1)]),
+        });
         let containers = &pod.spec.containers;
         let marks = markers
             .iter()
@@ -42,6 +50,16 @@ impl Subject {
             labels: labels.collect(),
             annotations: annotations.collect(),
             containers: containers.iter().map(|c| (&c.name, &c.image)).collect(),
+            node_labels: label_list
+                .iter()
+                .flat_map(|_| pod.labels())
+                .filter(|(key, _)| is_copy(label_list, key))
+                .collect(),
+            node_annotations: annotation_list
+                .iter()
+                .flat_map(|_| pod.annotations())
+                .filter(|(key, _)| is_copy(annotation_list, key))
+                .collect(),
             marks: marks.collect(),
         }
     }

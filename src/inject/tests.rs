@@ -2,6 +2,7 @@
 
 mod clashes;
 mod environment;
+mod overlays;
 mod properties;
 mod second_pass;
 mod selection;
@@ -38,7 +39,7 @@ pub fn pod(container: &Value) -> Value {
 pub fn admit_in(namespace: &Namespace, pod: &Value, injectors: &[Injector]) -> (Value, Outcome) {
     let injectors: Vec<_> = injectors.iter().cloned().map(Arc::new).collect();
     let json = pod.to_string();
-    let site = Site { namespace, helper_image: "podgraft:dev", workload: None };
+    let site = Site { namespace, helper_image: "podgraft:dev", workload: None, suspended: false };
     let outcome = graft(&serde_json::from_str(&json).unwrap(), site, &injectors).unwrap();
     let mut patched = pod.clone();
     outcome.apply_to(&mut patched).unwrap();

@@ -39,6 +39,9 @@ pub struct PodView<'a> {
     pub metadata: Option<MetaView<'a>>,
     #[serde(borrow, deserialize_with = "or_default")]
     pub spec: SpecView<'a>,
+    /// Of a Binding.
+    #[serde(borrow)]
+    pub target: Lazy<'a>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -65,6 +68,7 @@ pub struct SpecView<'a> {
     pub os: Lazy<'a>,
     pub node_selector: Lazy<'a>,
     pub affinity: Lazy<'a>,
+    pub node_name: Lazy<'a>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
 #[derive(Debug)]
 pub struct Node {
@@ -74,6 +74,8 @@ fn parse_yaml(source: &str, lines_before: u64) -> Result<Vec<Node>, (u64, String
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         emit_comments: false,
         with_snippet: false,
         budget: serde_saphyr::budget! {
@@ -82,34 +84,109 @@ fn parse_yaml(source: &str, lines_before: u64) -> Result<Vec<Node>, (u64, String
             max_events: most * 2,
             max_aliases: most,
             max_anchors: most,
-            max_merge_keys: most,
             max_depth: 100,
             max_total_scalar_bytes: super::LARGEST_FILE * 2,
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Spanned<Node>> =
+    let documents: Vec<Spanned<Tree>> =
         serde_saphyr::from_str_multiple_with_options(source, options).map_err(|error| {
             (lines_before + error.location().map_or(1, |place| place.line()), error.to_string())
         })?;
-    let mut nodes: Vec<_> = documents.into_iter().map(located).collect();
-    nodes.iter_mut().for_each(|node| node.lines.shift(lines_before));
-    Ok(nodes)
+    documents.into_iter().map(|tree| Resolver { source, lines_before }.node(tree)).collect()
 }
 
-impl Lines {
-    fn shift(&mut self, by: u64) {
-        self.line += by;
-        self.children.iter_mut().for_each(|(_, child)| child.shift(by));
+struct Resolver<'a> {
+    source: &'a str,
+    lines_before: u64,
+}
+
+impl Resolver<'_> {
+    /// The text of a scalar as it was written.
+    fn written(&self, tree: &Spanned<Tree>) -> &str {
+        let span = tree.defined.span();
+        let place = |number: Option<u64>| usize::try_from(number?).ok();
+        let range = place(span.byte_offset())
+            .zip(place(span.byte_len()))
+            .map(|(start, length)| start..start + length);
+        range.and_then(|range| self.source.get(range)).unwrap_or_default()
+    }
+
+    fn node(&self, tree: Spanned<Tree>) -> Result<Node, (u64, String)> {
+        let mut lines =
+            Lines { line: self.lines_before + tree.referenced.line(), children: Vec::new() };
+        let written = self.written(&tree);
+        let is_oddly_cased =
+            || written != written.to_uppercase() && written.chars().skip(1).any(char::is_uppercase);
+        let value = match tree.value {
+            // `tRue` is text, and so is a Git hash such as `685e1234`, which is too large for a float.
+            Tree::Scalar(Value::Bool(_)) if is_oddly_cased() => written.into(),
+            Tree::Float(number) if !number.is_finite() => written.into(),
+            // kubectl sends `1.0` and `1e3` as integers.
+            Tree::Float(number) => {
+                number.to_string().parse::<i64>().map_or(number.into(), Value::from)
+            }
+            Tree::Scalar(value) => value,
+            Tree::List(items) => {
+                let mut values = Vec::new();
+                for item in items {
+                    let item = self.node(item)?;
+                    values.push(item.value);
+                    lines.children.push((Box::default(), item.lines));
+                }
+                Value::Array(values)
+            }
+            Tree::Map(entries) => Value::Object(self.fields(entries, &mut lines)?),
+        };
+        Ok(Node { value, lines })
+    }
+
+    fn fields(
+        &self,
+        entries: Vec<(Spanned<Tree>, Spanned<Tree>)>,
+        lines: &mut Lines,
+    ) -> Result<Map<String, Value>, (u64, String)> {
+        let mut fields = Map::new();
+        for (key, field) in entries {
+            let merges = self.written(&key) == "<<";
+            let (key, mut field) = (self.node(key)?, self.node(field)?);
+            field.lines.line = key.lines.line;
+            let refuse = |cause: &str| Err((key.lines.line, cause.to_owned()));
+            if merges {
+                // It overrides the keys before it. Of several maps, the first wins.
+                let maps =
+                    if let Value::Array(maps) = field.value { maps } else { vec![field.value] };
+                for map in maps.into_iter().rev() {
+                    let Value::Object(map) = map else {
+                        return refuse("<< takes a map, or a list of maps");
+                    };
+                    fields.extend(map);
+                }
+                continue;
+            }
+            let name = match &key.value {
+                Value::String(name) => name.clone(),
+                Value::Bool(_) | Value::Number(_) => key.value.to_string(),
+                _ => {
+                    return refuse("a key must be text; is this a template that was not rendered?");
+                }
+            };
+            lines.children.push((name.as_str().into(), field.lines));
+            fields.insert(name, field.value);
+        }
+        Ok(fields)
     }
 }
 
-fn located(Spanned { value: mut node, referenced, .. }: Spanned<Node>) -> Node {
-    node.lines.line = referenced.line();
-    node
+/// A document as the YAML library reads it.
+enum Tree {
+    Scalar(Value),
+    Float(f64),
+    List(Vec<Spanned<Tree>>),
+    Map(Vec<(Spanned<Tree>, Spanned<Tree>)>),
 }
 
-impl<'de> Deserialize<'de> for Node {
+impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Builder)
     }
@@ -119,14 +196,14 @@ struct Builder;
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E>(self, scalar: $type) -> Result<Node, E> {
-            Ok(Node { value: scalar.into(), lines: Lines::default() })
+        fn $visit<E>(self, scalar: $type) -> Result<Tree, E> {
+            Ok(Tree::Scalar(scalar.into()))
         }
     )*};
 }
 
 impl<'de> Visitor<'de> for Builder {
-    type Value = Node;
+    type Value = Tree;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value that JSON can hold")
@@ -134,41 +211,23 @@ impl<'de> Visitor<'de> for Builder {
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_str: &str);
 
-    /// kubectl sends `1.0` and `1e3` as integers.
-    fn visit_f64<E>(self, number: f64) -> Result<Node, E> {
-        let value = number.to_string().parse::<i64>().map_or(number.into(), Value::from);
-        Ok(Node { value, lines: Lines::default() })
+    fn visit_f64<E>(self, number: f64) -> Result<Tree, E> {
+        Ok(Tree::Float(number))
     }
 
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node { value: Value::Null, lines: Lines::default() })
+    fn visit_unit<E>(self) -> Result<Tree, E> {
+        Ok(Tree::Scalar(Value::Null))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let (mut items, mut lines) = (Vec::new(), Lines::default());
-        while let Some(item) = access.next_element()?.map(located) {
-            items.push(item.value);
-            lines.children.push((Box::default(), item.lines));
-        }
-        Ok(Node { value: Value::Array(items), lines })
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+        std::iter::from_fn(|| access.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Tree::List)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
-        let (mut fields, mut lines) = (Map::new(), Lines::default());
-        while let Some((key, mut field)) = access.next_entry::<Spanned<Node>, Node>()? {
-            field.lines.line = key.referenced.line();
-            let key = match key.value.value {
-                Value::String(key) => key,
-                key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
-                _ => {
-                    return Err(serde::de::Error::custom(
-                        "a key must be text; is this a template that was not rendered?",
-                    ));
-                }
-            };
-            lines.children.push((key.as_str().into(), field.lines));
-            fields.insert(key, field.value);
-        }
-        Ok(Node { value: Value::Object(fields), lines })
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+        std::iter::from_fn(|| access.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Tree::Map)
     }
 }

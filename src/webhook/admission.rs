@@ -1,4 +1,4 @@
-//! The admission routes. They read caches and call no API. When in doubt the pod is admitted
+//! The admission routes. A pod's admission reads caches and calls no API. When in doubt the pod is admitted
 //! unchanged, with a warning.
 
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::{HeaderValue, StatusCode, header};
@@ -29,11 +29,20 @@ pub struct Admission {
     pub catalog: Arc<Catalog>,
     pub metrics: Arc<Metrics>,
     pub helper_image: String,
+    /// Only for `pods/binding`.
+    pub client: kube::Client,
 }
 
 pub fn router(admission: Admission) -> Router {
     Router::new()
-        .route("/pods", post(pods))
+        .route("/pods", post(|State(admission), body| admit(Route::Pods, admission, body)))
+        .route("/binding", post(|State(admission), body| admit(Route::Binding, admission, body)))
+        .route(
+            "/required/{injector}",
+            post(|State(admission), Path(injector), body| {
+                admit(Route::Required(injector), admission, body)
+            }),
+        )
         .route("/probe", post(probe))
         .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
         .with_state(Arc::new(admission))
@@ -47,11 +56,21 @@ fn reply(request: &Request, answer: &Answer) -> Response {
         .into_response()
 }
 
-async fn pods(State(admission): State<Arc<Admission>>, body: Bytes) -> Response {
+enum Route {
+    Pods,
+    Binding,
+    Required(String),
+}
+
+async fn admit(route: Route, admission: Arc<Admission>, body: Bytes) -> Response {
     let began = Instant::now();
     let (outcome, response) = match review::read(&body) {
         Ok(request) => {
-            let (outcome, answer) = admission.decide(&request).await;
+            let (outcome, answer) = match route {
+                Route::Pods => admission.decide(&request).await,
+                Route::Binding => Box::pin(admission.label(&request)).await,
+                Route::Required(injector) => admission.enforce(&injector, &request).await,
+            };
             (outcome, reply(&request, &answer))
         }
         Err(cause) => ("malformed", (StatusCode::BAD_REQUEST, cause).into_response()),
@@ -103,6 +122,7 @@ impl Admission {
             namespace: &namespace.namespace,
             helper_image: &self.helper_image,
             workload: None,
+            suspended: self.catalog.is_suspended(),
         };
         let Ok(outcome) = graft(pod, site, &InForce::among(&injectors)) else {
             return unchanged("a field of the pod has the wrong type");
@@ -125,11 +145,12 @@ impl Admission {
                     .warnings()
                     .map(|warning| format!("podgraft: {warning}"))
                     .collect(),
+                refusal: None,
             },
         )
     }
 
-    async fn namespace(&self, name: &str) -> Option<Arc<NamespaceState>> {
+    pub(super) async fn namespace(&self, name: &str) -> Option<Arc<NamespaceState>> {
         let namespaces = &self.catalog.namespaces;
         if let Some(known) = namespaces.get("", name) {
             return Some(known);

@@ -27,6 +27,8 @@ pub struct Request<'a> {
     #[serde(borrow, default)]
     pub namespace: Cow<'a, str>,
     #[serde(borrow, default)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow, default)]
     pub operation: Cow<'a, str>,
     /// Of any other kind than a pod, only the metadata means anything.
     pub object: Option<PodView<'a>>,
@@ -61,11 +63,17 @@ pub struct Answer {
     /// A JSON patch, or nothing.
     pub patch: Vec<u8>,
     pub warnings: Vec<String>,
+    /// Why the pod is refused, if it is.
+    pub refusal: Option<String>,
 }
 
 impl Answer {
     pub fn warning(text: String) -> Self {
         Self { warnings: vec![text], ..Self::default() }
+    }
+
+    pub fn refusal(why: String) -> Self {
+        Self { refusal: Some(why), ..Self::default() }
     }
 
     pub fn write(&self, uid: &str) -> Vec<u8> {
@@ -74,18 +82,27 @@ impl Answer {
         struct Response<'a> {
             uid: &'a str,
             allowed: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            status: Option<serde_json::Value>,
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             warnings: &'a [String],
         }
-        let response =
-            serde_json::to_string(&Response { uid, allowed: true, warnings: &self.warnings })
-                .unwrap_or_default();
+        let response = serde_json::to_string(&Response {
+            uid,
+            allowed: self.refusal.is_none(),
+            status: self
+                .refusal
+                .as_ref()
+                .map(|why| serde_json::json!({"code": 403, "message": why})),
+            warnings: &self.warnings,
+        })
+        .unwrap_or_default();
         let mut body = String::with_capacity(self.patch.len() * 4 / 3 + response.len() + 128);
         body.extend([
             r#"{"apiVersion":""#,
             API_VERSION,
             r#"","kind":"AdmissionReview","response":"#,
-            response.trim_end_matches('}'),
+            response.strip_suffix('}').unwrap_or_default(),
         ]);
         // Base64 needs no escaping, so the patch skips the JSON writer.
         if !self.patch.is_empty() {

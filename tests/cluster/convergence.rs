@@ -19,12 +19,12 @@ fn automatic(name: &str, version: &str, spec: &Value) -> Value {
     env_injector(name, version, &merged(json!({"rollout": "Automatic"}), spec))
 }
 
-fn deployment(name: &str) -> Value {
+pub fn deployment(name: &str) -> Value {
     workload("Deployment", name, &json!({}))
 }
 
 /// How often a workload has been restarted, as its own controller counts.
-fn restarts(ns: &Namespace, workload: &str) -> usize {
+pub fn restarts(ns: &Namespace, workload: &str) -> usize {
     let (plural, name) = workload.split_once('/').unwrap();
     let revisions = if plural == "deployments" { "replicasets" } else { "controllerrevisions" };
     list(&format!("/apis/apps/v1/namespaces/{}/{revisions}?labelSelector=app={name}", ns.name))
@@ -65,7 +65,7 @@ fn leader() -> String {
 }
 
 /// The value of one series on the leader, if it has it.
-fn metric(series: &str) -> Option<u64> {
+pub fn metric(series: &str) -> Option<u64> {
     let metrics = kubectl(&format!(
         "get --raw /api/v1/namespaces/podgraft/pods/{}:10271/proxy/metrics",
         leader()

@@ -92,7 +92,11 @@ impl Slim for InjectorState {
             let injector =
                 Injector::new(&metadata.namespace, &metadata.name, &accepted.spec).ok()?;
             let keeps_image_env = status.image_env.as_ref().is_some_and(|env| env.preserved);
-            Some(Arc::new(Injector { keeps_image_env, trial: status.trial.clone(), ..injector }))
+            Some(Arc::new(
+                injector
+                    .with_image_env(keeps_image_env)
+                    .in_cluster(&accepted.fingerprint, status.trial.clone()),
+            ))
         });
         Ok(Self {
             namespace: metadata.namespace.into(),

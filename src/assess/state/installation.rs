@@ -1,6 +1,6 @@
-//! podgraft's own objects: the webhook configuration, the CA's Secret and the replicas' Leases.
+//! podgraft's own objects: the webhook configurations, the CA's Secret, the shared Secrets and the replicas' Leases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -19,6 +19,9 @@ pub struct Registration {
     pub resource_version: String,
     /// The latest write by anyone but podgraft, which may have changed the selectors.
     pub changed: Timestamp,
+    pub suspended: bool,
+    /// Of the entries as podgraft last wrote them, where it writes them.
+    pub entries_hash: String,
     pub entries: Vec<Entry>,
 }
 
@@ -36,6 +39,7 @@ pub struct Entry {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClientConfig {
     pub ca_bundle: ByteString,
+    pub service: serde_json::Value,
 }
 
 impl Registration {
@@ -67,13 +71,13 @@ impl Slim for Registration {
             webhooks: Vec<Entry>,
         }
         let Object { metadata, webhooks } = serde_json::from_str(json)?;
-        let writes = metadata.managed_fields.iter().filter(|manager| {
-            &*manager.manager != keys::FIELD_MANAGER && manager.fields.mentions("Selector")
-        });
         Ok(Self {
-            changed: writes
-                .map(|manager| manager.time)
-                .fold(metadata.creation_timestamp, Timestamp::max),
+            changed: metadata.writes("Selector").fold(metadata.creation_timestamp, Timestamp::max),
+            suspended: metadata
+                .annotations
+                .get(keys::SUSPENDED)
+                .is_some_and(|value| value != "false"),
+            entries_hash: metadata.annotations.get(keys::ENTRIES).unwrap_or_default().to_owned(),
             uid: metadata.uid.into(),
             resource_version: metadata.resource_version.into(),
             entries: webhooks,
@@ -82,22 +86,55 @@ impl Slim for Registration {
 }
 
 #[derive(PartialEq)]
-pub struct StoredSecret {
+pub struct SecretState {
     pub resource_version: String,
+    pub uid: String,
+    pub type_: String,
+    pub immutable: bool,
     pub data: BTreeMap<String, ByteString>,
+    pub sharing: Sharing,
 }
 
-impl Slim for StoredSecret {
+#[derive(PartialEq)]
+pub enum Sharing {
+    Original,
+    /// podgraft's copy of a shared Secret, and the grafts for which it was made.
+    CopyFor(BTreeSet<String>),
+}
+
+impl Slim for SecretState {
     fn decode(json: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
         struct Object<'a> {
             #[serde(borrow)]
             metadata: Meta<'a>,
-            #[serde(default)]
+            #[serde(rename = "type")]
+            type_: String,
+            immutable: bool,
             data: BTreeMap<String, ByteString>,
         }
-        let Object { metadata, data } = serde_json::from_str(json)?;
-        Ok(Self { resource_version: metadata.resource_version.into(), data })
+        let Object { metadata, type_, immutable, data } = serde_json::from_str(json)?;
+        let grafts = metadata
+            .annotations
+            .get(keys::COPY)
+            .unwrap_or_default()
+            .split(',')
+            .map(str::to_owned)
+            .collect();
+        let sharing = if metadata.labels.get(keys::COPY).is_some() {
+            Sharing::CopyFor(grafts)
+        } else {
+            Sharing::Original
+        };
+        Ok(Self {
+            resource_version: metadata.resource_version.into(),
+            uid: metadata.uid.into(),
+            type_,
+            immutable,
+            data,
+            sharing,
+        })
     }
 }
 

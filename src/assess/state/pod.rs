@@ -22,6 +22,8 @@ pub struct PodState {
     pub created: Timestamp,
     pub subject: Subject,
     pub owner: Option<Owner>,
+    /// Empty until it is scheduled.
+    pub node: Box<str>,
     pub life: Life,
     pub ready: bool,
     /// Whether its labels, or podgraft's annotations on it, may have changed since it was admitted.
@@ -287,6 +289,7 @@ impl Slim for PodState {
         Ok(Self {
             created: metadata.creation_timestamp,
             owner: Owner::of(&view),
+            node: view.spec.node_name.read()?,
             life: match status.phase.as_str() {
                 _ if metadata.deletion_timestamp.is_some() => Life::Terminating,
                 "Succeeded" => Life::Succeeded,
@@ -309,14 +312,17 @@ impl Slim for PodState {
     fn succeed(&mut self, previous: &Self, _: Timestamp) {
         if self.uid == previous.uid {
             let (now, before) = (&self.subject, &previous.subject);
+            // Binding brings labels from the node, podgraft's or Kubernetes' own.
+            let bound = self.node != previous.node;
             let opted_in = [keys::SKIP, keys::CONTAINERS]
                 .iter()
                 .any(|key| now.annotations.get(key) != before.annotations.get(key));
             self.relabelled |= previous.relabelled
                 || opted_in
-                || now.labels != before.labels
+                || !bound && now.labels != before.labels
                 || now.containers != before.containers;
-            self.reannotated |= previous.reannotated || now.annotations != before.annotations;
+            self.reannotated |=
+                previous.reannotated || !bound && now.annotations != before.annotations;
         }
     }
 }

@@ -7,8 +7,7 @@ use crate::inject::env_file::{Join, Side};
 const PROFILER: &str = "CORECLR_PROFILER";
 
 pub fn activation(variable: &str, layout: &Layout) -> Join {
-    // The runtime skips an empty element, and would run a repeated hook twice.
-    Join { empty_is_harmless: true, ..Join::new(variable, Side::Append, ":", layout.entry.clone()) }
+    Join::new(variable, Side::Append, ":", layout.entry.clone())
 }
 
 /// Holds for any runtime, since a profiler with no hook is `custom`.

@@ -2,7 +2,7 @@
 //! double quotes mean the same, may start anywhere in an option, and have no escapes.
 
 use super::{Layout, Loaded};
-use crate::api::spec::Runtime;
+use crate::api::spec::{Agent, Runtime};
 use crate::inject::env_file::{Join, Side};
 
 pub const VARIABLES: [&str; 3] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"];
@@ -40,7 +40,8 @@ pub fn agent_files(options: &str) -> impl Iterator<Item = &str> {
     agent_paths(options).map(file_name)
 }
 
-pub fn rival(layout: &Layout, loaded: &Loaded) -> Option<String> {
+/// Holds for any runtime, since `env` can load a Java agent too.
+pub fn rival(entry: Option<&str>, agent: &Agent, loaded: &Loaded) -> Option<String> {
     let texts =
         loaded.env.iter().map(|&(_, value)| value).chain(loaded.words.iter().map(String::as_str));
     let grafted = loaded
@@ -48,11 +49,18 @@ pub fn rival(layout: &Layout, loaded: &Loaded) -> Option<String> {
         .iter()
         .filter(|(runtime, _)| *runtime == Runtime::Java)
         .map(|(_, entry)| entry.as_str());
-    let name = file_name(&layout.entry);
-    let mut paths = texts.flat_map(agent_paths).chain(grafted);
-    paths
-        .any(|path| path != layout.entry && file_name(path) == name)
-        .then(|| format!("a -javaagent named {name}"))
+    let joined = agent
+        .env
+        .iter()
+        .filter(|entry| entry.mode.joins())
+        .flat_map(|entry| agent_paths(&entry.value));
+    let ours: Vec<_> = entry.into_iter().chain(joined).map(file_name).collect();
+    let name = texts
+        .flat_map(agent_paths)
+        .chain(grafted)
+        .map(file_name)
+        .find(|name| ours.contains(name))?;
+    Some(format!("a -javaagent named {name}"))
 }
 
 /// The same options on one line, with double quotes wherever they can stand for single ones.

@@ -20,6 +20,9 @@ const BOOTSTRAPS: [&str; 6] = [
     "contrast/loader",
 ];
 
+const LAUNCHERS: [&str; 4] =
+    ["opentelemetry-instrument", "ddtrace-run", "newrelic-admin", "contrast-python-run"];
+
 pub fn activation(variable: &str, layout: &Layout) -> Vec<Join> {
     let first = match layout.entry.rsplit_once('/') {
         Some((directory, _)) if layout.entry != layout.root => directory,
@@ -60,6 +63,7 @@ pub fn rival(loaded: &Loaded) -> Option<String> {
         .flat_map(|(_, value)| value.split(':'));
     let mut foreign = paths.filter(|path| !path.starts_with(crate::api::keys::MOUNT_ROOT));
     let has_one = loaded.grafted.iter().any(|(runtime, _)| *runtime == Runtime::Python)
+        || loaded.words.iter().any(|word| LAUNCHERS.iter().any(|launcher| word.contains(launcher)))
         || foreign.any(|path| BOOTSTRAPS.iter().any(|bootstrap| path.contains(bootstrap)));
     has_one.then(|| "another Python agent".to_owned())
 }

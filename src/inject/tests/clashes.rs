@@ -119,6 +119,20 @@ fn each_clash_leaves_the_spec_untouched_and_says_why() {
             &none,
             "another Python agent",
         ),
+        (
+            "privileged",
+            &json!({"agent": {"runtime": "python"}}),
+            &json!({"command": ["opentelemetry-instrument", "python"]}),
+            &none,
+            "another Python agent",
+        ),
+        (
+            "privileged",
+            &json!({"agent": {"runtime": "custom", "delivery": "Helper", "env": [{"name": "A", "mode": "Append", "value": "-javaagent:/x/a.jar"}]}}),
+            &json!({"args": ["-javaagent:a.jar"]}),
+            &none,
+            "-javaagent named a.jar",
+        ),
     ] {
         let namespace = Namespace {
             labels: [("pod-security.kubernetes.io/enforce", level)].into_iter().collect(),
@@ -137,8 +151,7 @@ fn each_clash_leaves_the_spec_untouched_and_says_why() {
 #[test]
 fn the_second_of_two_rival_injectors_is_left_out_and_a_third_is_not() {
     for rival in [json!({"runtime": "python", "path": "/lib"}), json!({"path": "/javaagent.jar"})] {
-        let rival =
-            |name| Injector { keeps_image_env: true, ..java(name, &json!({"agent": rival})) };
+        let rival = |name| java(name, &json!({"agent": rival})).with_image_env(true);
         let (_, outcome) = admit_in(
             &Namespace::default(),
             &pod(&json!({})),

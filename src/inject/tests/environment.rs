@@ -141,7 +141,7 @@ fn variables_are_expanded_and_escapes_are_not() {
 
 #[test]
 fn only_a_variable_that_env_may_leave_unset_goes_through_an_env_file() {
-    let keeping = |name| Injector { keeps_image_env: true, ..java(name, &json!({})) };
+    let keeping = |name| java(name, &json!({})).with_image_env(true);
     let set = admit(&pod(&json!({"env": [from("full", false)]})), &[keeping("a")]);
     assert_eq!(names(&set["spec"]["initContainers"]), ["podgraft-a"]);
 
@@ -159,4 +159,17 @@ fn only_a_variable_that_env_may_leave_unset_goes_through_an_env_file() {
     };
     assert_eq!(files(&unset["spec"]["initContainers"][4]), [first]);
     assert_eq!(files(&unset["spec"]["containers"][0]), [second]);
+}
+
+#[test]
+fn a_value_can_read_what_came_before_it() {
+    let env = json!([{"name": "A", "value": "ours", "mode": "Append"}, {"name": "B", "value": "new $(B)", "mode": "Override"}]);
+    let injector =
+        java("a", &json!({"agent": {"options": "$(A)", "env": env}})).with_image_env(true);
+    let pod = admit(&pod(&json!({"env": [{"name": "B", "value": "old"}]})), &[injector]);
+    let capture = environment(&pod["spec"]["initContainers"][2], &json!({}));
+    assert_eq!(
+        (&*capture["PODGRAFT_JOIN_0"], &*capture["B"]),
+        (&*format!("{AGENT}=\"ours\""), "new old")
+    );
 }

@@ -81,10 +81,7 @@ fn any_injectors(
                 } else {
                     merged(spec, &extra)
                 };
-                Injector {
-                    keeps_image_env: keeps && env_files,
-                    ..java(&format!("{}{i}", "i".repeat(62)), &spec)
-                }
+                java(&format!("{}{i}", "i".repeat(62)), &spec).with_image_env(keeps && env_files)
             });
         injectors.collect()
     })

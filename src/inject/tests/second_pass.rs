@@ -122,3 +122,72 @@ fn a_stored_marker_still_takes_its_graft_out() {
     original["spec"]["initContainers"] = json!([{"name": "restore", "image": "restore:1"}]);
     assert_eq!(admit(&stored, &[]), original);
 }
+
+#[test]
+fn anothers_later_entry_can_go_on_reading_our_variable() {
+    for keeps_image_env in [false, true] {
+        let injectors = [java("a", &json!({})).with_image_env(keeps_image_env)];
+        let mut pod = admit(&pod(&json!({})), &injectors);
+        push(
+            &mut pod["spec"]["containers"][0]["env"],
+            json!({"name": "JAVA_TOOL_OPTIONS", "value": "$(JAVA_TOOL_OPTIONS) -Dtheirs"}),
+        );
+        assert_eq!(admit(&pod, &injectors), pod);
+        assert_eq!(options(&admit(&pod, &[]), 0), "-Dtheirs");
+    }
+}
+
+#[test]
+fn an_edited_or_unmarked_graft_is_replaced_and_never_doubled() {
+    let version = |n: u8| {
+        [java(
+            "a",
+            &json!({"agent": {"image": format!("agent:{n}"), "path": format!("/v{n}.jar"), "options": format!("a {n}")}}),
+        )]
+    };
+    let old =
+        admit(&pod(&json!({"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Da"}]})), &version(1));
+    let (mut edited, mut unmarked) = (old.clone(), old);
+    edited["spec"]["containers"][0]["env"][0]["value"] =
+        json!("-Da -javaagent:/podgraft/a/v1.jar=\"a 9\"");
+    unmarked["spec"]["containers"][0]["env"].as_array_mut().unwrap().pop();
+    assert_eq!(options(&admit(&edited, &[]), 0), "-Da");
+    for pod in [edited, unmarked] {
+        let new = admit(&pod, &version(2));
+        assert_eq!(options(&new, 0), "-Da -javaagent:/podgraft/a/v2.jar=\"a 2\"");
+        assert_eq!(
+            items(&new["spec"]["initContainers"])
+                .iter()
+                .map(|c| text(c, "image"))
+                .collect::<Vec<_>>(),
+            ["agent:2"]
+        );
+    }
+}
+
+#[test]
+fn a_variable_that_the_application_came_to_set_wins() {
+    let injectors = [java("a", &json!({"agent": {"env": [{"name": "A", "value": "ours"}]}}))];
+    for place in [0, 3] {
+        let mut pod = admit(&pod(&json!({})), &injectors);
+        pod["spec"]["containers"][0]["env"]
+            .as_array_mut()
+            .unwrap()
+            .insert(place, json!({"name": "A", "value": "own"}));
+        assert_eq!(
+            environment(&admit(&pod, &injectors)["spec"]["containers"][0], &json!({}))["A"],
+            "own"
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_became_guaranteed_stays_so() {
+    let injectors = [java("a", &json!({}))];
+    let mut pod = admit(&pod(&json!({})), &injectors);
+    pod["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "1", "memory": "1Gi"}});
+    assert_eq!(
+        admit(&pod, &injectors)["spec"]["initContainers"][0]["resources"],
+        pod["spec"]["containers"][0]["resources"]
+    );
+}

@@ -1,7 +1,7 @@
 //! Which pods and containers are chosen, and what is said of the others.
 
 use super::*;
-use crate::inject::select;
+use crate::inject::Call;
 use crate::inject::subject::Subject;
 
 fn selected(spec: &Value, metadata: &Value, namespace: &Namespace) -> String {
@@ -9,8 +9,9 @@ fn selected(spec: &Value, metadata: &Value, namespace: &Namespace) -> String {
         .map(|(name, image)| json!({"name": name, "image": image}));
     let pod = json!({"metadata": metadata, "spec": {"containers": containers}}).to_string();
     let subject = Subject::new(&serde_json::from_str(&pod).unwrap(), &[]);
-    select(&java("a", spec), &subject, namespace)
-        .map_or_else(|miss| miss.to_string(), |chosen| format!("{chosen:?}"))
+    let injector = java("a", spec);
+    Call::of(&injector, std::iter::empty(), &subject, namespace)
+        .map_or_else(|miss| miss.to_string(), |call| format!("{:?}", call.chosen))
 }
 
 #[test]

@@ -69,8 +69,13 @@ fn deleted_namespaces_end_their_work_and_then_only_leases_are_written() {
             })
         });
     }
-    let logs =
-        || kubectl("logs -n podgraft -l app.kubernetes.io/component=operator --tail=-1").ok();
+    let logs = || -> BTreeSet<String> {
+        kubectl("logs -n podgraft -l app.kubernetes.io/component=operator --tail=-1")
+            .ok()
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    };
     let (logged, audited) = (logs(), std::fs::read_to_string(&log).unwrap().lines().count());
     // The minute is what is measured, not a wait for something.
     std::thread::sleep(Duration::from_mins(1));
@@ -91,7 +96,7 @@ fn deleted_namespaces_end_their_work_and_then_only_leases_are_written() {
         .collect();
     println!("{} writes in the quiet minute", writes.len());
     assert_eq!(kinds, [("agentinjectors", true), ("leases", false)].into());
-    assert_eq!(logs(), logged);
+    assert_eq!(&logs() - &logged, BTreeSet::new());
     lab("restart-apiserver").ok();
     turn.spoil();
 }

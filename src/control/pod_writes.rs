@@ -1,4 +1,6 @@
-//! Writes pods' conditions: at a limited rate, the worst first.
+//! Writes pods' conditions and node labels: at a limited rate, the worst news first.
+//!
+//! Both go through `pods/status`, which takes labels too and cannot change a pod's spec.
 
 use std::collections::BTreeMap;
 
@@ -12,35 +14,36 @@ use crate::api::keys;
 use crate::api::reason::Reason;
 use crate::assess::condition::PodCondition;
 use crate::assess::state::{PodState, Written};
-use crate::assess::survey::Survey;
+use crate::assess::survey::{PodWrite, Survey};
 use crate::cluster::backoff::Pauses;
 use crate::cluster::events::{self, About};
 use crate::cluster::resource::{Error, PODS};
+use crate::inject::node_labels::Copies;
 
 const WRITES_PER_SECOND: u128 = 100;
 const BURST: usize = 50;
 const PARALLEL: usize = 8;
 
-/// A pod's UID, the condition that it has, and the one that it should have.
-type Attempt = (Box<str>, Option<Written>, Option<Written>);
+/// A pod's UID, the condition that it has, and the write.
+type Attempt = (Box<str>, Option<Written>, PodWrite);
 
-pub struct PodConditions {
+pub struct PodWrites {
     /// The allowance for writes has grown since then.
     last_burst: Instant,
     pauses: Pauses<Attempt>,
 }
 
-impl Default for PodConditions {
+impl Default for PodWrites {
     fn default() -> Self {
         Self { last_burst: Instant::now(), pauses: Pauses::default() }
     }
 }
 
-fn attempt(pod: &PodState, wanted: Option<&PodCondition>) -> Attempt {
-    (pod.uid.clone(), pod.condition, wanted.map(PodCondition::written))
+fn attempt(pod: &PodState, write: &PodWrite) -> Attempt {
+    (pod.uid.clone(), pod.condition, write.clone())
 }
 
-impl PodConditions {
+impl PodWrites {
     /// A write stays in its survey until the watch shows its result.
     pub async fn run(&mut self, client: &Client, surveys: &BTreeMap<String, Survey>) {
         self.pauses.prune();
@@ -51,17 +54,15 @@ impl PodConditions {
             let writes = survey
                 .writes
                 .iter()
-                .filter(|(pod, wanted)| !self.pauses.holds(&attempt(pod, wanted.as_ref())));
+                .filter(|(pod, wanted)| !self.pauses.holds(&attempt(pod, wanted)));
             due.extend(
                 writes
                     .take(allowance)
                     .enumerate()
-                    .map(|(turn, (pod, wanted))| (turn, namespace, pod, wanted.as_ref())),
+                    .map(|(turn, (pod, wanted))| (turn, namespace, pod, wanted)),
             );
         }
-        due.sort_by_key(|&(turn, _, _, wanted)| {
-            (wanted.is_none_or(|wanted| wanted.reason == Reason::Complete), turn)
-        });
+        due.sort_by_key(|&(turn, _, _, wanted)| (wanted.urgency() == Reason::Complete, turn));
         due.truncate(allowance);
         if !due.is_empty() {
             self.last_burst = Instant::now();
@@ -88,8 +89,15 @@ async fn write(
     client: &Client,
     namespace: &str,
     pod: &PodState,
-    wanted: Option<&PodCondition>,
+    write: &PodWrite,
 ) -> Result<(), Error> {
+    let status = PODS.named(client, namespace, &pod.name).child("status");
+    let wanted = match write {
+        PodWrite::Condition(wanted) => wanted.as_ref(),
+        PodWrite::NodeLabels(Copies { labels, annotations }) => {
+            return status.strategic_patch(&json!({"metadata": {"uid": pod.uid, "labels": labels, "annotations": annotations}})).await.map(drop);
+        }
+    };
     let before = pod.condition.and_then(|written| written.reason);
     let mut condition = json!({"type": keys::CONVERGED, "$patch": "delete"});
     if let Some(PodCondition { reason, message }) = wanted {
@@ -101,7 +109,7 @@ async fn write(
         }
     }
     let patch = json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}});
-    PODS.named(client, namespace, &pod.name).child("status").strategic_patch(&patch).await?;
+    status.strategic_patch(&patch).await?;
     // Pending pods come by the thousand with each new injector, and are no one's fault.
     if let Some(wanted) =
         wanted.filter(|wanted| wanted.reason <= Reason::Missed && before != Some(wanted.reason))

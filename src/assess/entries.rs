@@ -1,0 +1,86 @@
+//! The webhook entries that depend on injectors: a fail-closed one for each `Required` injector,
+//! and one at `pods/binding` for each that copies node labels. Only cluster injectors have any, so
+//! nothing that a tenant writes reaches them.
+
+use serde_json::{Value, json};
+
+use super::state::{Entry, Registration};
+use crate::api::keys;
+use crate::api::selector::Selector;
+use crate::inject::{Injector, marker};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Main,
+    Required,
+    Binding,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Main, Self::Required, Self::Binding];
+
+    /// The name of the webhook configuration.
+    pub fn configuration(self) -> &'static str {
+        match self {
+            Self::Main => "podgraft",
+            Self::Required => "podgraft-required",
+            Self::Binding => "podgraft-binding",
+        }
+    }
+
+    /// The injector's entry in this role's configuration, if it should have one. The API server's
+    /// refusal names the entry, and so the injector, also while podgraft is down.
+    pub fn entry_name(self, injector: &Injector) -> Option<String> {
+        let spec = &injector.spec;
+        let role = match self {
+            Self::Required if spec.is_required() => "required",
+            Self::Binding if !spec.node_labels.is_empty() => "binding",
+            _ => return None,
+        };
+        spec.is_enabled().then(|| format!("{}.{role}.{}", injector.name, keys::GROUP))
+    }
+}
+
+/// Every entry that the configuration should have, less its `caBundle`.
+pub fn wanted(role: Role, injectors: &[&Injector], main: &Registration) -> Vec<Value> {
+    let Some(pods) = main.entry(keys::PODS_ENTRY).filter(|_| !main.suspended) else {
+        return Vec::new();
+    };
+    injectors
+        .iter()
+        .filter_map(|injector| Some(entry(role, &role.entry_name(injector)?, injector, pods)))
+        .collect()
+}
+
+fn entry(role: Role, name: &str, injector: &Injector, pods: &Entry) -> Value {
+    let (path, resource) = if role == Role::Required {
+        (format!("/required/{}", injector.name), "pods")
+    } else {
+        ("/binding".to_owned(), "pods/binding")
+    };
+    let mut service = pods.client_config.service.clone();
+    service["path"] = json!(path);
+    let mut entry = json!({
+        "name": name,
+        "clientConfig": {"service": service},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource], "operations": ["CREATE"]}],
+        "namespaceSelector": Selector::both(&pods.namespace_selector, &injector.spec.namespace_selector),
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+        "failurePolicy": "Ignore",
+        "timeoutSeconds": 2,
+    });
+    if role == Role::Required {
+        // A pod that has the graft needs no second call, and so cannot be refused by a lost one.
+        let marker = marker::variable(&injector.name);
+        entry["matchConditions"] = json!([
+            {"name": "lacks-the-graft", "expression": format!("!object.spec.containers.exists(c, has(c.env) && c.env.exists(e, e.name == '{marker}'))")},
+            {"name": "not-a-mirror-pod", "expression": "!has(object.metadata.annotations) || !('kubernetes.io/config.mirror' in object.metadata.annotations)"},
+        ]);
+        entry["objectSelector"] =
+            json!(Selector::both(&pods.object_selector, &injector.spec.selector));
+        entry["failurePolicy"] = json!("Fail");
+        entry["timeoutSeconds"] = json!(pods.timeout_seconds);
+    }
+    entry
+}

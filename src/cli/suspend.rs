@@ -1,0 +1,35 @@
+//! `podgraft suspend` and `podgraft resume`. They write to the webhook configurations alone, so
+//! they work while the operator is down.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::connection::Connection;
+use crate::api::keys;
+use crate::assess::entries::Role;
+use crate::cluster::resource::Resource;
+
+pub async fn run(connection: Connection, suspend: bool) -> anyhow::Result<ExitCode> {
+    let client = connection.client().await?;
+    let configuration = |role: Role| Resource::from(role).named(&client, "", role.configuration());
+    let annotation =
+        json!({"metadata": {"annotations": {keys::SUSPENDED: suspend.then_some("true")}}});
+    match configuration(Role::Main).merge_patch(&annotation).await {
+        Err(error) if error.is_gone() => anyhow::bail!(
+            "podgraft is not installed in this cluster: it has no webhook configuration"
+        ),
+        other => other?,
+    };
+    if !suspend {
+        return super::print("podgraft is resumed. New pods are injected again.\n");
+    }
+    match configuration(Role::Required).merge_patch(&json!({"webhooks": []})).await {
+        Err(error) if !error.is_gone() => Err(error.into()),
+        _ => super::print(
+            "podgraft is suspended: no pod is injected, restarted or refused.\n\
+             To take the agents out of running pods, run: podgraft rollout --all\n\
+             To end this, run: podgraft resume\n",
+        ),
+    }
+}

@@ -1,0 +1,30 @@
+//! Shows `podgraft suspend` as a metric, and each change as an event and a log line.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::Replica;
+use crate::assess::entries::Role;
+use crate::cluster::store::Changes;
+
+pub async fn report(replica: &Replica) -> Infallible {
+    let (changes, mut shown) = (Arc::new(Changes::default()), false);
+    replica.catalog.configurations(Role::Main).report_to(&changes);
+    loop {
+        changes.any().await;
+        let suspended = replica.catalog.is_suspended();
+        replica.metrics.suspended.set(suspended.into());
+        if std::mem::replace(&mut shown, suspended) != suspended {
+            let (reason, message) = if suspended {
+                (
+                    "Suspended",
+                    "No pod is injected, restarted or refused. To end that, run: podgraft resume",
+                )
+            } else {
+                ("Resumed", "New pods are injected again.")
+            };
+            tracing::warn!(reason, "{message}");
+            replica.announce(suspended, reason, message).await;
+        }
+    }
+}

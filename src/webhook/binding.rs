@@ -1,0 +1,77 @@
+//! The entry at `pods/binding`, which gives a pod its node's labels before any container starts.
+//! A Binding says nothing of the pod, so this one route asks the API server. Whatever it misses,
+//! the leader adds later.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::admission::Admission;
+use super::review::{Answer, Request};
+use crate::assess::condition::InForce;
+use crate::assess::state::{NodeState, PodState, Slim};
+use crate::cluster::resource::{NODES, PODS};
+use crate::inject::Call;
+use crate::inject::node_labels::Copies;
+
+impl Admission {
+    pub(super) async fn label(&self, request: &Request<'_>) -> (&'static str, Answer) {
+        match self.patch_for(request).await {
+            Some(patch) => ("bound", Answer { patch, ..Answer::default() }),
+            None => ("ignored", Answer::default()),
+        }
+    }
+
+    async fn patch_for(&self, request: &Request<'_>) -> Option<Vec<u8>> {
+        let binding = request
+            .object
+            .as_ref()
+            .filter(|_| request.kind.kind == "Binding" && !self.catalog.is_suspended())?;
+        let target: serde_json::Value = binding.target.read().ok()?;
+        // Both names go into a URL.
+        let is_name = |name: &&str| {
+            !name.is_empty()
+                && !name.starts_with('.')
+                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-.".contains(&b))
+        };
+        let (pod, node) =
+            (Some(&*request.name).filter(is_name)?, target["name"].as_str().filter(is_name)?);
+        let namespace = self.namespace(&request.namespace).await?;
+        let pod = PodState::decode(
+            &PODS.named(&self.client, &namespace.namespace.name, pod).get().await.ok()?,
+        )
+        .ok()?;
+        let node = match self.catalog.nodes.get("", node) {
+            Some(known) => known,
+            None => NodeState::decode(&NODES.named(&self.client, "", node).get().await.ok()?)
+                .ok()?
+                .into(),
+        };
+        if self.catalog.registration()?.excludes(&pod.subject, &namespace.namespace).is_some() {
+            return None;
+        }
+        let injectors = self.catalog.reaching(&request.namespace);
+        let calls = Call::all(
+            InForce::among(&injectors).iter().map(|found| found.injector),
+            &pod.subject,
+            &namespace.namespace,
+        );
+        let copies = Copies::missing(
+            calls.iter().flat_map(|call| &call.graft().spec.node_labels),
+            &pod.subject,
+            &node.labels,
+        );
+        let with = |present: &mut dyn Iterator<Item = (&str, &str)>,
+                    added: BTreeMap<String, String>|
+         -> BTreeMap<_, _> {
+            present.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(added).collect()
+        };
+        (!copies.is_empty()).then(|| {
+            let patch = json!([
+                {"op": "add", "path": "/metadata/labels", "value": with(&mut binding.labels(), copies.labels)},
+                {"op": "add", "path": "/metadata/annotations", "value": with(&mut binding.annotations(), copies.annotations)},
+            ]);
+            patch.to_string().into_bytes()
+        })
+    }
+}
