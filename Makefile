@@ -22,7 +22,7 @@ test-compiled: ## Run the injection tests on a Kubernetes that is compiled here,
 lint: ## Run rustfmt, clippy and shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test cluster -- -D warnings
-	git ls-files -z | xargs -0 grep -lZ '^#!/usr/bin/env bash' | xargs -0 shellcheck -x
+	git ls-files -z | xargs -0 grep -lZE '^#!(/usr/bin/env bash|/bin/sh)' | xargs -0 shellcheck -x
 
 image: ## Write target/podgraft-image.tar, with no container engine
 	@[[ $(TARGET) == *-linux-* ]] || { echo 'make image needs Linux; here, run: docker build -t podgraft:dev .' >&2; exit 1; }

@@ -16,6 +16,10 @@ webhook:
 hostNetwork: false
 excludedNamespaces: []
 
+verifyInstall:
+  enabled: true
+  timeout: 90s
+
 tls:
   mode: self
   caLifetime: 365d

@@ -2,6 +2,9 @@
 {{- if eq $port (int .Values.metrics.port) }}
 {{- fail "webhook.port and metrics.port must differ" }}
 {{- end }}
+{{- if and .Values.hostNetwork (eq $port 10250) }}
+{{- fail "with hostNetwork, webhook.port cannot be 10250, which is the kubelet's" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

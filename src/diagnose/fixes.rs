@@ -196,6 +196,7 @@ impl Case<'_> {
     fn restore(&self, fix: &mut Fix, what: &str) {
         fix.say(&format!("{what} Put back what the chart installs, from podgraft's checkout:"));
         self.upgrade(fix, &[]);
+        fix.say("If Helm 4 reports a conflict with that change, add --force-conflicts.");
     }
 
     fn restart(&self, fix: &mut Fix, lead: &str) {

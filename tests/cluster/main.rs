@@ -3,5 +3,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
+mod diagnose;
 mod harness;
 mod install;
+mod install_check;
