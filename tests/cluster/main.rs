@@ -3,7 +3,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
+mod convergence;
 mod diagnose;
 mod harness;
+mod injection;
 mod install;
 mod install_check;
