@@ -20,7 +20,7 @@ use kube::api::ListParams;
 use kube::core::{ObjectList, Request, Selector};
 use kube::{Api, Client, ResourceExt};
 use tokio::join;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::checks::names_host;
 use super::facts::{
@@ -33,8 +33,9 @@ const READ_PATIENCE: Duration = Duration::from_secs(10);
 /// Long enough for a lost first packet to be sent twice more.
 const DIAL_PATIENCE: Duration = Duration::from_secs(5);
 /// The API server gives up a TLS handshake after 10 s and a dial after 30 s. Outwaiting the first
-/// tells a server that hangs from a port that is dropped, where no port-forward can.
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(11);
+/// tells a server that hangs from a port that is dropped, where no port-forward can. It is counted
+/// from the start of the run, which slow reads must not prolong.
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(12);
 /// For dials that only add to the evidence.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 /// The ports that managed clusters open from the control plane.
@@ -45,6 +46,7 @@ const USUALLY_OPEN: [u16; 2] = [KUBELET_PORT, 443];
 pub struct Error(String);
 
 pub async fn facts(client: &Client, scope: &Scope) -> Result<Facts, Error> {
+    let start = Instant::now();
     let (mut all, mut unlisted) = (Vec::new(), Vec::new());
     for listed in
         join_all([Kind::Mutating, Kind::Validating].map(|kind| entries(client, kind))).await
@@ -60,12 +62,12 @@ pub async fn facts(client: &Client, scope: &Scope) -> Result<Facts, Error> {
     let probe = covered().filter(|entry| entry.is_ours()).find_map(|entry| {
         let namespace = entry.target()?.namespace;
         let waited_for = all.iter().find(|entry| entry.is_probe()).unwrap_or(entry).timeout();
-        let deadline = (waited_for + SHORT_PATIENCE).clamp(DIAL_PATIENCE, Duration::from_secs(12));
+        let deadline = (waited_for + SHORT_PATIENCE).clamp(DIAL_PATIENCE, HANDSHAKE_PATIENCE);
         Some(async move { probe::send(client, &namespace, deadline).await })
     });
     let fails_unseen = covered().any(|entry| entry.fails_open() && !entry.is_ours());
     let (backends, probe, namespaces, events, ignored_calls, tunnel) = join!(
-        join_all(targets.into_iter().map(|target| backend(client, target))),
+        join_all(targets.into_iter().map(|target| backend(client, target, start))),
         OptionFuture::from(probe),
         namespaces(client),
         events(client),
@@ -164,7 +166,7 @@ async fn has_tunnel(client: &Client) -> bool {
     join_all(agents).await.into_iter().flatten().any(|pods| !pods.is_empty())
 }
 
-async fn backend(client: &Client, target: Target) -> Backend {
+async fn backend(client: &Client, target: Target, start: Instant) -> Backend {
     let namespace = target.namespace.clone();
     let here = |verbs, resource| need(verbs, resource, Some(&namespace));
     let service_and_pods = async {
@@ -202,7 +204,7 @@ async fn backend(client: &Client, target: Target) -> Backend {
     };
     let endpoints = backend.endpoints();
     (backend.replicas, backend.deployment, backend.nodes) = join!(
-        join_all(endpoints.iter().map(|endpoint| replica(client, &backend, endpoint))),
+        join_all(endpoints.iter().map(|endpoint| replica(client, &backend, endpoint, start))),
         deployment(client, &backend),
         nodes(client, &endpoints),
     );
@@ -223,7 +225,12 @@ async fn nodes(client: &Client, endpoints: &[Endpoint]) -> Vec<Node> {
     join_all(reads).await.into_iter().flatten().collect()
 }
 
-async fn replica(client: &Client, backend: &Backend, endpoint: &Endpoint) -> Replica {
+async fn replica(
+    client: &Client,
+    backend: &Backend,
+    endpoint: &Endpoint,
+    start: Instant,
+) -> Replica {
     let Endpoint { pod, port, .. } = endpoint;
     let pods = proxy::Pods { client, namespace: &backend.target.namespace };
     let outside = async {
@@ -246,7 +253,7 @@ async fn replica(client: &Client, backend: &Backend, endpoint: &Endpoint) -> Rep
         let patience = async {
             tokio::time::sleep(DIAL_PATIENCE).await;
             if told.await != Ok(true) {
-                tokio::time::sleep(HANDSHAKE_PATIENCE.saturating_sub(DIAL_PATIENCE)).await;
+                tokio::time::sleep_until(start + HANDSHAKE_PATIENCE).await;
             }
         };
         let inside = async {
