@@ -41,8 +41,10 @@ fn its_result_is_the_webhooks() {
         merged(pod("web", &container), &json!({"spec": {"automountServiceAccountToken": false}}));
     let input = format!("{}\n{}\n{pod}", injectors[0], injectors[1]);
     let offline = ns
-        .podgraft("inject -f - -o json --kube-version")
-        .arg(text(&get("/version")["gitVersion"]))
+        .podgraft(&format!(
+            "inject -f - -o json --kube-version {}",
+            text(&get("/version")["gitVersion"])
+        ))
         .input(input)
         .json()["items"][0]
         .take();

@@ -140,7 +140,7 @@ fn the_copies_run_again_over_their_own_output() {
         injector("helper", &directory("Helper")),
     ]);
     ns.apply(&[merged(pod("web", &json!({})), &json!({"spec": {"nodeName": "node1"}}))]);
-    ns.ready_pods("web", 1);
+    let before = ns.ready_pods("web", 1).remove(0);
     let filter = format!(
         "labels.\"io.kubernetes.pod.namespace\"=={},labels.\"io.cri-containerd.kind\"==sandbox",
         ns.name
@@ -148,9 +148,11 @@ fn the_copies_run_again_over_their_own_output() {
     let sandbox = lab("node-run 1 ctr -n k8s.io containers list -q").arg(filter).ok();
     lab("node-run 1 ctr -n k8s.io tasks kill --signal KILL").arg(sandbox.trim()).ok();
     ns.wait("pods/web", |pod| {
-        let again = |status: &Value| {
-            status["restartCount"] == 1 && status["state"]["terminated"]["exitCode"] == 0
+        let runs = |pod: &Value| items(&pod["status"]["initContainerStatuses"]).to_vec();
+        let again = |(now, first): (Value, Value)| {
+            now["containerID"] != first["containerID"]
+                && now["state"]["terminated"]["exitCode"] == 0
         };
-        is_ready(pod) && items(&pod["status"]["initContainerStatuses"]).iter().all(again)
+        is_ready(pod) && runs(pod).into_iter().zip(runs(&before)).all(again)
     });
 }
