@@ -155,7 +155,10 @@ mod tests {
                 format!("{POD}---\n\nreplicas: 2\n").into_bytes(),
                 "f:7: is not a Kubernetes object: it has no apiVersion",
             ),
-            (format!("{POD}\tlabels: {{}}\n").into_bytes(), "f:5: "),
+            (
+                format!("{POD}\tlabels: {{}}\n").into_bytes(),
+                "f:4: while scanning a plain scalar, found a tab",
+            ),
             ("[".repeat(100_000).into_bytes(), "f:1: "),
             (bomb.into_bytes(), "f:"),
             (vec![b' '; LARGEST_FILE + 1], "f: is larger than 64 MiB"),
