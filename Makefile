@@ -19,15 +19,16 @@ test: ## Run the linters and every test that this machine can run
 test-compiled: ## Run the injection tests on a Kubernetes that is compiled here, which takes long once
 	@scripts/test compiled
 
-lint: ## Run rustfmt, clippy and shellcheck
+lint: ## Run rustfmt, clippy, shellcheck, ruff and mypy
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test cluster -- -D warnings
 	git ls-files -z | xargs -0 grep -lZE '^#!(/usr/bin/env bash|/bin/sh)' | xargs -0 shellcheck -x
+	scripts/lint-python
 
 image: ## Write target/podgraft-image.tar, with no container engine
 	@[[ $(TARGET) == *-linux-* ]] || { echo 'make image needs Linux; here, run: docker build -t podgraft:dev .' >&2; exit 1; }
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target $(TARGET)
 	scripts/image "$${CARGO_TARGET_DIR:-target}/$(TARGET)/release/podgraft" target/podgraft-image.tar
 
-generate: ## Write chart/crds from the types
-	cargo run --quiet -- crds >chart/crds/podgraft.yaml
+generate: ## Write chart/crds and docs/injector.md from the types
+	GENERATE=1 cargo test --test cli generated_files

@@ -58,7 +58,7 @@ pub async fn run(client: Client, settings: Settings, serving: &Serving) -> Resul
         lifecycle: Arc::default(),
         metrics: Arc::default(),
     };
-    let result = supervise(&replica, serving, threads.handle()).await;
+    let result = Box::pin(supervise(&replica, serving, threads.handle())).await;
     threads.shutdown_background();
     result
 }
@@ -124,7 +124,7 @@ async fn take_turns(replica: &Replica, election: &mut Election) -> Infallible {
         tokio::select! {
             biased;
             () = election.hold() => {}
-            never = Box::pin(leader::run(replica)) => match never {},
+            never = leader::run(replica) => match never {},
         }
         tracing::warn!("no longer leading");
         replica.metrics.step_down();

@@ -27,6 +27,9 @@ spec:
     - name: Runtime
       type: string
       jsonPath: .spec.agent.runtime
+    - name: Extends
+      type: string
+      jsonPath: .spec.extends
     - name: Accepted
       type: string
       jsonPath: .status.conditions[?(@.type=="Accepted")].status
@@ -108,7 +111,7 @@ spec:
                         message: In and NotIn need values; Exists and DoesNotExist take none
                     description: Each requirement must hold.
                     maxItems: 64
-                description: The pods to inject, by their labels. `{}` takes every pod.
+                description: The pods to inject, by their labels. `{}` takes every pod. Required, except in an overlay.
               annotationSelector:
                 type: object
                 properties:
@@ -461,9 +464,9 @@ spec:
                         message: names that start with PODGRAFT_ are reserved
                       - rule: "!has(self.valueFrom) || !has(self.value) || size(self.value) == 0"
                         message: set value or valueFrom, not both
-                      - rule: "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || (has(self.value) && size(self.value) > 0)"
+                      - rule: "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || !has(self.valueFrom)"
                         message: Append and Prepend need a value
-                      - rule: "!has(self.separator) || (has(self.mode) && self.mode in ['Append', 'Prepend'])"
+                      - rule: "!has(self.separator) || !has(self.mode) || self.mode in ['Append', 'Prepend']"
                         message: separator is only for Append and Prepend
                     description: Environment variables for each chosen container, in this order, after its own.
                     maxItems: 128
@@ -518,17 +521,7 @@ spec:
                       - name
                     description: Mounts for each chosen container.
                     maxItems: 32
-                required:
-                - runtime
                 x-kubernetes-validations:
-                - rule: self.runtime == 'custom' || has(self.image)
-                  message: image is required, except for runtime custom
-                - rule: has(self.image) == has(self.path)
-                  message: image and path go together
-                - rule: self.runtime == 'java' || !has(self.options) || size(self.options) == 0
-                  message: options is only for runtime java
-                - rule: self.runtime != 'custom' || !has(self.variable)
-                  message: "runtime custom has no variable: use env"
                 - rule: "!has(self.path) || self.path.startsWith('/')"
                   message: path must start with /
                 - rule: "!has(self.entry) || !self.entry.startsWith('/')"
@@ -1137,7 +1130,6 @@ spec:
                       type: string
                   required:
                   - name
-                  - image
                   x-kubernetes-validations:
                   - rule: "!self.name.startsWith('podgraft-')"
                     message: names that start with podgraft- are reserved
@@ -1984,11 +1976,42 @@ spec:
                 - Manual
                 - Automatic
                 description: "`Automatic` restarts workloads whose pods have not converged. Default `Manual`."
-            required:
-            - selector
+              extends:
+                type: string
+                description: "The name of a `ClusterAgentInjector`. This injector is then an overlay: it adds no graft, and changes that one's."
+                maxLength: 63
+              enforcement:
+                type: string
+                enum:
+                - BestEffort
+                - Required
+                description: "`Required` refuses a selected pod that lacks the graft, also while podgraft is down. Default `BestEffort`. Only on a `ClusterAgentInjector`."
+              nodeLabels:
+                type: array
+                items:
+                  type: string
+                  maxLength: 317
+                description: Keys of labels to copy from each selected pod's node, as labels and as annotations. Only on a `ClusterAgentInjector`.
+                maxItems: 32
             x-kubernetes-validations:
-            - rule: has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations)
-              message: "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations"
+            - rule: (has(self.extends) && size(self.extends) > 0) || (has(self.selector))
+              message: selector is required; {} takes every pod
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.runtime))
+              message: agent.runtime is required
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.image) || !has(self.agent.runtime) || self.agent.runtime == 'custom')
+              message: agent.image is required, except for runtime custom
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.image) == has(self.agent.path))
+              message: agent.image and agent.path go together
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || !has(self.agent.options) || size(self.agent.options) == 0 || !has(self.agent.runtime) || self.agent.runtime == 'java')
+              message: agent.options is only for runtime java
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || !has(self.agent.variable) || !has(self.agent.runtime) || self.agent.runtime != 'custom')
+              message: "runtime custom has no agent.variable: use env"
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.sidecars) || self.sidecars.all(sidecar, has(sidecar.image)))
+              message: each sidecar needs an image
+            - rule: (has(self.extends) && size(self.extends) > 0) || (has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations) || has(self.nodeLabels))
+              message: "adds nothing: set agent, sidecars, volumes, podLabels, podAnnotations or nodeLabels"
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.enforcement) || self.enforcement != 'Required' || ((!has(self.annotationSelector) || ((!has(self.annotationSelector.matchLabels) || size(self.annotationSelector.matchLabels) == 0) && (!has(self.annotationSelector.matchExpressions) || size(self.annotationSelector.matchExpressions) == 0))) && (!has(self.containers) || ((!has(self.containers.names) || size(self.containers.names) == 0) && (!has(self.containers.images) || size(self.containers.images) == 0)))))
+              message: "a Required injector selects by labels alone: it cannot have annotationSelector, containers.names or containers.images"
           status:
             type: object
             properties:
@@ -2105,6 +2128,11 @@ spec:
                 - preserved
                 - message
                 description: Whether a value from an image's `ENV` survives a join.
+              sharedSecrets:
+                type: array
+                items:
+                  type: string
+                description: The Secrets that podgraft copies to the namespaces that this injector selects.
               worked:
                 type: array
                 items:
@@ -2163,6 +2191,9 @@ spec:
     - name: Runtime
       type: string
       jsonPath: .spec.agent.runtime
+    - name: Extends
+      type: string
+      jsonPath: .spec.extends
     - name: Accepted
       type: string
       jsonPath: .status.conditions[?(@.type=="Accepted")].status
@@ -2244,7 +2275,7 @@ spec:
                         message: In and NotIn need values; Exists and DoesNotExist take none
                     description: Each requirement must hold.
                     maxItems: 64
-                description: The pods to inject, by their labels. `{}` takes every pod.
+                description: The pods to inject, by their labels. `{}` takes every pod. Required, except in an overlay.
               annotationSelector:
                 type: object
                 properties:
@@ -2553,9 +2584,9 @@ spec:
                         message: names that start with PODGRAFT_ are reserved
                       - rule: "!has(self.valueFrom) || !has(self.value) || size(self.value) == 0"
                         message: set value or valueFrom, not both
-                      - rule: "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || (has(self.value) && size(self.value) > 0)"
+                      - rule: "!has(self.mode) || !(self.mode in ['Append', 'Prepend']) || !has(self.valueFrom)"
                         message: Append and Prepend need a value
-                      - rule: "!has(self.separator) || (has(self.mode) && self.mode in ['Append', 'Prepend'])"
+                      - rule: "!has(self.separator) || !has(self.mode) || self.mode in ['Append', 'Prepend']"
                         message: separator is only for Append and Prepend
                     description: Environment variables for each chosen container, in this order, after its own.
                     maxItems: 128
@@ -2610,17 +2641,7 @@ spec:
                       - name
                     description: Mounts for each chosen container.
                     maxItems: 32
-                required:
-                - runtime
                 x-kubernetes-validations:
-                - rule: self.runtime == 'custom' || has(self.image)
-                  message: image is required, except for runtime custom
-                - rule: has(self.image) == has(self.path)
-                  message: image and path go together
-                - rule: self.runtime == 'java' || !has(self.options) || size(self.options) == 0
-                  message: options is only for runtime java
-                - rule: self.runtime != 'custom' || !has(self.variable)
-                  message: "runtime custom has no variable: use env"
                 - rule: "!has(self.path) || self.path.startsWith('/')"
                   message: path must start with /
                 - rule: "!has(self.entry) || !self.entry.startsWith('/')"
@@ -3229,7 +3250,6 @@ spec:
                       type: string
                   required:
                   - name
-                  - image
                   x-kubernetes-validations:
                   - rule: "!self.name.startsWith('podgraft-')"
                     message: names that start with podgraft- are reserved
@@ -4076,11 +4096,27 @@ spec:
                 - Manual
                 - Automatic
                 description: "`Automatic` restarts workloads whose pods have not converged. Default `Manual`."
-            required:
-            - selector
+              extends:
+                type: string
+                description: "The name of a `ClusterAgentInjector`. This injector is then an overlay: it adds no graft, and changes that one's."
+                maxLength: 63
             x-kubernetes-validations:
-            - rule: has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations)
-              message: "adds nothing: set agent, sidecars, volumes, podLabels or podAnnotations"
+            - rule: (has(self.extends) && size(self.extends) > 0) || (has(self.selector))
+              message: selector is required; {} takes every pod
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.runtime))
+              message: agent.runtime is required
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.image) || !has(self.agent.runtime) || self.agent.runtime == 'custom')
+              message: agent.image is required, except for runtime custom
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || has(self.agent.image) == has(self.agent.path))
+              message: agent.image and agent.path go together
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || !has(self.agent.options) || size(self.agent.options) == 0 || !has(self.agent.runtime) || self.agent.runtime == 'java')
+              message: agent.options is only for runtime java
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.agent) || !has(self.agent.variable) || !has(self.agent.runtime) || self.agent.runtime != 'custom')
+              message: "runtime custom has no agent.variable: use env"
+            - rule: (has(self.extends) && size(self.extends) > 0) || (!has(self.sidecars) || self.sidecars.all(sidecar, has(sidecar.image)))
+              message: each sidecar needs an image
+            - rule: (has(self.extends) && size(self.extends) > 0) || (has(self.agent) || has(self.sidecars) || has(self.volumes) || has(self.podLabels) || has(self.podAnnotations))
+              message: "adds nothing: set agent, sidecars, volumes, podLabels, podAnnotations or nodeLabels"
           status:
             type: object
             properties:
@@ -4197,6 +4233,11 @@ spec:
                 - preserved
                 - message
                 description: Whether a value from an image's `ENV` survives a join.
+              sharedSecrets:
+                type: array
+                items:
+                  type: string
+                description: The Secrets that podgraft copies to the namespaces that this injector selects.
               worked:
                 type: array
                 items:

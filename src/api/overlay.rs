@@ -27,7 +27,7 @@ fn merge_field(base: &mut Value, field: &str, overlay: &Value) {
         (Value::Object(base), Value::Object(overlay)) => merge_object(base, overlay),
         // Half of one command line and half of another would be neither.
         (Value::Array(base), Value::Array(_)) if !matches!(field, "command" | "args") => {
-            merge_list(base, field, items(overlay))
+            merge_list(base, field, items(overlay));
         }
         (base, _) => base.clone_from(overlay),
     }

@@ -49,7 +49,7 @@ fn visit(schema: &mut Value, edit: &impl Fn(&mut Map<String, Value>)) {
     for (key, child) in node {
         match (key.as_str(), child) {
             ("properties", Value::Object(fields)) => {
-                fields.values_mut().for_each(|field| visit(field, edit))
+                fields.values_mut().for_each(|field| visit(field, edit));
             }
             ("items" | "additionalProperties", child) => visit(child, edit),
             _ => {}

@@ -15,6 +15,7 @@ use super::{crd, overlay, quantity, schema};
 /// The variables that an injector may refer to, less their prefix.
 pub const VARIABLES: [&str; 7] =
     ["WORKLOAD", "NAMESPACE", "POD", "CONTAINER", "NODE", "AGENT_DIR", "SCRATCH_DIR"];
+const NOT_A_DNS_LABEL: &str = "must be a DNS label: at most 63 of a-z, 0-9 and -";
 /// Every replica holds each spec, and every matching pod grows by it.
 const LARGEST_SPEC: usize = 64 * 1024;
 
@@ -38,11 +39,7 @@ fn require(holds: bool, field: &str, cause: &str) -> Result<(), Problem> {
 /// Reads a spec as it was written. Of an overlay it checks the fields and returns only what selects.
 pub fn parse(kind: Kind, name: &str, written: &Value) -> Result<Spec, Problem> {
     static SCHEMAS: LazyLock<[Value; 2]> = LazyLock::new(|| Kind::ALL.map(crd::spec_schema));
-    require(
-        is_dns_label(name),
-        "metadata.name",
-        "must be a DNS label: at most 63 of a-z, 0-9 and -",
-    )?;
+    require(is_dns_label(name), "metadata.name", NOT_A_DNS_LABEL)?;
     require(!written.is_null(), "spec", "is required")?;
     require(written.to_string().len() <= LARGEST_SPEC, "spec", "is larger than 64 KiB")?;
     let mut written = written.clone();
@@ -145,7 +142,7 @@ fn check_spec(spec: &Spec) -> Result<(), Problem> {
                 &at,
                 "names that start with podgraft- are reserved",
             )?;
-            require(is_dns_label(name), &at, "must be a DNS label: at most 63 of a-z, 0-9 and -")?;
+            require(is_dns_label(name), &at, NOT_A_DNS_LABEL)?;
             require(names.insert(name), &at, "is used twice")?;
         }
     }

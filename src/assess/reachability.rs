@@ -73,9 +73,9 @@ mod tests {
             let mut history = History::default();
             let step = |probe| {
                 if probe == '+' {
-                    history.pass()
+                    history.pass();
                 } else {
-                    history.fail(Verdict::PortBlocked, String::new())
+                    history.fail(Verdict::PortBlocked, String::new());
                 }
                 match history.reach {
                     Reach::Unknown => '?',

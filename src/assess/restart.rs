@@ -54,7 +54,7 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn cause(&self) -> String {
-        Vec::from_iter(self.causes.iter().map(String::as_str)).join(", ")
+        self.causes.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
     }
 }
 

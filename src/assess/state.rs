@@ -52,7 +52,8 @@ struct Meta<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Manager<'a> {
-    manager: Box<str>,
+    #[serde(rename = "manager")]
+    name: Box<str>,
     time: Timestamp,
     #[serde(rename = "fieldsV1")]
     fields: Lazy<'a>,
@@ -70,7 +71,7 @@ impl Meta<'_> {
         self.managed_fields
             .iter()
             .filter(move |manager| {
-                &*manager.manager != keys::FIELD_MANAGER && manager.fields.mentions(field)
+                &*manager.name != keys::FIELD_MANAGER && manager.fields.mentions(field)
             })
             .map(|manager| manager.time)
     }

@@ -1,1 +1,189 @@
+//! Decisions that depend on time or on many namespaces, which the cluster tests cannot reach in minutes.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::condition::{InForce, Setting};
+use super::restart::{Drivers, Policy};
+use super::state::{InjectorState, NamespaceState, PodState, Registration, Slim, WorkloadState};
+use super::survey::{Survey, Tally};
+use super::{halt, schedule};
+use crate::api::status::Status;
+use crate::inject::namespace::Namespace;
+use crate::inject::tests::{admit, merged, pod};
+
+const FINGERPRINT: &str = "v1:afc95d36b6540fc7";
+
+fn decode<T: Slim>(object: &Value) -> Arc<T> {
+    Arc::new(T::decode(&object.to_string()).unwrap())
+}
+
+/// Its status is a stored format: this is how the first release writes it.
+fn injector(status: &Value) -> Arc<InjectorState> {
+    let spec = json!({"selector": {}, "rollout": "Automatic", "agent": {"runtime": "java", "image": "a:1", "path": "/a.jar"}});
+    let conditions = ["Accepted", "Ready"].map(|type_| {
+        json!({"type": type_, "status": "True", "reason": type_, "message": "", "observedGeneration": 1, "lastTransitionTime": "2027-01-01T00:00:00Z"})
+    });
+    let accepted = json!({"generation": 1, "fingerprint": FINGERPRINT, "since": "2027-01-01T00:00:00Z", "spec": spec});
+    let stored = json!({"observedGeneration": 1, "conditions": conditions, "accepted": accepted, "worked": [FINGERPRINT]});
+    decode(
+        &json!({"metadata": {"name": "a", "generation": 1}, "spec": spec, "status": merged(stored, status)}),
+    )
+}
+
+fn on_trial() -> Value {
+    json!({"worked": null, "trial": {"fingerprint": FINGERPRINT}})
+}
+
+fn time(clock: &str) -> Timestamp {
+    format!("2027-01-01T{clock}Z").parse().unwrap()
+}
+
+fn owned_pod(owner: &str, created: &str) -> Value {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": format!("{owner}-1"), "controller": true});
+    merged(
+        pod(&json!({})),
+        &json!({"metadata": {"creationTimestamp": time(created), "labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]}}),
+    )
+}
+
+/// Every Deployment is settled, and has this record.
+fn survey(
+    namespace: &str,
+    injector: &Arc<InjectorState>,
+    pods: &[Value],
+    record: &Value,
+    now: &str,
+) -> Survey {
+    let status = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
+    let metadata = json!({"annotations": {"podgraft.dev/restarted": record.to_string()}});
+    let workload: Arc<WorkloadState> = decode(
+        &json!({"metadata": metadata, "spec": {"replicas": 1, "template": pod(&json!({}))}, "status": status}),
+    );
+    let setting = Setting {
+        namespace: &NamespaceState {
+            namespace: Namespace::named(namespace),
+            terminating: false,
+            changed: None,
+        },
+        registration: &Registration::default(),
+        fault: None,
+        now: time(now),
+        injectors: InForce::among([injector]),
+        mount_failures: HashMap::new(),
+        nodes: &|_| None,
+    };
+    let pods: Vec<Arc<PodState>> = pods.iter().map(decode).collect();
+    Survey::of(
+        &setting,
+        &pods,
+        |_, _| Some(Arc::clone(&workload)),
+        &Policy { drivers: Drivers::Automatic, timeout: SignedDuration::from_mins(10) },
+    )
+}
+
+#[test]
+fn a_pod_is_missed_only_from_ten_seconds_after_acceptance() {
+    let counts = |created| {
+        survey(
+            "shop",
+            &injector(&json!({})),
+            &[owned_pod("web", created)],
+            &json!(null),
+            "01:00:00",
+        )
+        .totals
+    };
+    assert_eq!((counts("00:00:09").pending, counts("00:00:10").missed), (1, 1));
+}
+
+/// The record is a stored format too.
+#[test]
+fn a_restart_is_repeated_only_for_missed_pods_and_only_after_an_hour() {
+    let restarts = |created, record: Value, now| {
+        let record = merged(json!({"at": time("00:10:00"), "grafts": {"a": FINGERPRINT}}), &record);
+        survey("shop", &injector(&json!({})), &[owned_pod("web", created)], &record, now)
+            .candidates
+            .len()
+    };
+    let missed = || json!({"missedAt": time("00:10:00")});
+    assert_eq!(restarts("00:00:00", json!({}), "09:00:00"), 0);
+    assert_eq!(restarts("00:00:00", json!({"grafts": {"a": "v1:other"}}), "00:11:00"), 1);
+    assert_eq!(restarts("00:00:00", json!({"retries": {"a": "earlier"}}), "00:11:00"), 1);
+    assert_eq!(restarts("00:10:01", json!({}), "00:11:00"), 1);
+    assert_eq!(
+        (restarts("00:10:01", missed(), "01:09:59"), restarts("00:10:01", missed(), "01:10:00")),
+        (0, 1)
+    );
+}
+
+#[test]
+fn slots_are_shared_among_namespaces_and_an_unproven_graft_gets_one() {
+    let next = |injector: Arc<InjectorState>| {
+        let pods = ["w1", "w2", "w3"].map(|owner| owned_pod(owner, "00:00:00"));
+        let surveys = ["x", "y"]
+            .map(|namespace| survey(namespace, &injector, &pods, &json!(null), "01:00:00"));
+        let chosen =
+            schedule::next(surveys.iter().flat_map(|survey| &survey.candidates).collect(), &[], 3);
+        chosen
+            .iter()
+            .map(|candidate| format!("{}/{}", candidate.namespace, candidate.name))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(next(injector(&json!({}))), ["x/w1", "y/w1", "x/w2"]);
+    assert_eq!(next(injector(&on_trial())), ["x/w1"]);
+}
+
+#[test]
+fn three_failed_pods_of_a_job_halt_a_graft_and_a_killed_sidecar_does_not() {
+    let injector = injector(&on_trial());
+    let injected = admit(&pod(&json!({})), &[(**injector.in_force.as_ref().unwrap()).clone()]);
+    let halts = |pods: usize, application: Value| {
+        let ours = json!({"name": "podgraft-a", "state": {"terminated": {"exitCode": 1}}});
+        let status = json!({"phase": "Failed", "initContainerStatuses": [ours], "containerStatuses": [{"name": "app", "state": application}]});
+        let failed = merged(injected.clone(), &json!({"status": status}));
+        survey("shop", &injector, &vec![failed; pods], &json!(null), "01:00:00")
+            .tallies
+            .get("a")
+            .is_some_and(|tally| tally.halting.is_some())
+    };
+    let never_ran = || json!({"waiting": {}});
+    assert_eq!(
+        [
+            halts(2, never_ran()),
+            halts(3, never_ran()),
+            halts(3, json!({"terminated": {"exitCode": 1}}))
+        ],
+        [false, true, false]
+    );
+}
+
+#[test]
+fn a_halt_spreads_at_three_namespaces_or_at_all_that_have_pods() {
+    let everywhere = |failing: usize, all: usize| {
+        let tallies: Vec<_> = (0..all)
+            .map(|n| {
+                let mut tally = Tally::default();
+                tally.counts.matched = 1;
+                tally.halting = (n < failing).then(|| "cause".to_owned());
+                (n.to_string(), tally)
+            })
+            .collect();
+        let mut status: Status = injector(&on_trial()).status.clone();
+        halt::advance(
+            &mut status,
+            &tallies
+                .iter()
+                .map(|(namespace, tally)| (namespace.as_str(), tally))
+                .collect::<Vec<_>>(),
+        );
+        status.trial.unwrap().halted_everywhere
+    };
+    assert_eq!(
+        [everywhere(0, 0), everywhere(1, 1), everywhere(2, 9), everywhere(2, 2), everywhere(3, 9)],
+        [false, true, false, true, true]
+    );
+}

@@ -20,7 +20,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args {
         Args::Copy { source, target } => helper::copy(&source, &target)?,
         Args::Capture { file, joins } => {
-            helper::capture(&file, serde_json::from_str(&joins).context("cannot read the joins")?)?
+            helper::capture(&file, serde_json::from_str(&joins).context("cannot read the joins")?)?;
         }
     }
     Ok(ExitCode::SUCCESS)

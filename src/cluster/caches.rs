@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     pub async fn follow(&self, client: &Client) -> Infallible {
-        let [cluster, namespaced] =
+        let [cluster, local] =
             Kind::ALL.map(|kind| Source::new(client, kind, "").follow(self.injectors(kind)));
         let [a, b, c] = Role::ALL.map(|role| {
             Source::new(client, role, "")
@@ -70,7 +70,7 @@ impl Catalog {
         let namespaces = Source::new(client, NAMESPACES, "").follow(&self.namespaces);
         tokio::join!(
             cluster,
-            namespaced,
+            local,
             a,
             b,
             c,
@@ -84,7 +84,7 @@ impl Catalog {
     /// that the user may not read, without which the answers may be incomplete.
     pub async fn load(&self, client: &Client, namespace: &str) -> Result<Vec<Error>, Error> {
         let namespaces = Source::new(client, NAMESPACES, "");
-        let (namespaced, cluster, namespaces, registration) = tokio::join!(
+        let (local, cluster, namespaces, registration) = tokio::join!(
             Source::new(client, Kind::Namespaced, namespace).load(self.injectors(Kind::Namespaced)),
             Source::new(client, Kind::Cluster, "").load(self.injectors(Kind::Cluster)),
             if namespace.is_empty() { namespaces } else { namespaces.named(namespace) }
@@ -93,7 +93,7 @@ impl Catalog {
                 .labels(keys::MAIN_CONFIGURATION)
                 .load(self.configurations(Role::Main)),
         );
-        namespaced?;
+        local?;
         let errors = [cluster, namespaces, registration].into_iter().filter_map(Result::err);
         errors.map(|error| if error.code == Some(403) { Ok(error) } else { Err(error) }).collect()
     }

@@ -42,7 +42,7 @@ impl Election {
             match self.claim().await {
                 Ok(true) => return,
                 Err(error) if !error.is_stale() && !std::mem::replace(&mut quiet, true) => {
-                    tracing::warn!("{error}")
+                    tracing::warn!("{error}");
                 }
                 _ => {}
             }

@@ -33,7 +33,7 @@ pub async fn record(client: &Client, about: About<'_>, warning: bool, reason: &s
     let home = if namespace.is_empty() { "default" } else { namespace };
     match EVENTS.within(client, home).create(&event).await {
         Err(error) if !error.is_gone() && !error.is_terminating() => {
-            tracing::warn!("{error}")
+            tracing::warn!("{error}");
         }
         _ => {}
     }

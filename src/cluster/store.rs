@@ -17,9 +17,11 @@ pub struct Store<T> {
     version: AtomicU64,
 }
 
+/// Each record has the number of the latest list that it was part of, or that came before it.
+type ByName<T> = BTreeMap<Box<str>, (Arc<T>, u32)>;
+
 struct Contents<T> {
-    /// Each record has the number of the latest list that it was part of, or that came before it.
-    records: BTreeMap<Box<str>, BTreeMap<Box<str>, (Arc<T>, u32)>>,
+    records: BTreeMap<Box<str>, ByName<T>>,
     list: u32,
 }
 

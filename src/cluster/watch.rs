@@ -66,7 +66,7 @@ impl Source {
             | watcher::Error::WatchStartFailed(error)
             | watcher::Error::WatchFailed(error) => error,
             watcher::Error::WatchError(status) => kube::Error::Api(status),
-            other => kube::Error::Service(other.into()),
+            other @ watcher::Error::NoResourceVersion => kube::Error::Service(other.into()),
         };
         Error::new(format!("list {}", self.resource.plural), &error)
     }

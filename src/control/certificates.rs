@@ -40,7 +40,9 @@ enum Error {
 pub async fn run(replica: &Replica, served: &ArcSwapOption<CertifiedKey>) -> Infallible {
     let (secrets, changes) = (Store::default(), Arc::new(Changes::default()));
     secrets.report_to(&changes);
-    Role::ALL.iter().for_each(|&role| replica.catalog.configurations(role).report_to(&changes));
+    for role in Role::ALL {
+        replica.catalog.configurations(role).report_to(&changes);
+    }
     let keep = async {
         let (mut keeper, mut backoff) =
             (Keeper { replica, served, serving: None, trusted_since: None }, Backoff::default());

@@ -113,13 +113,17 @@ impl<'a> Leader<'a> {
     ) -> Infallible {
         let (catalog, wake) = (&self.replica.catalog, Arc::new(Notify::new()));
         let (injectors, objects) = (Changes::waking(&wake), Changes::waking(&wake));
-        Kind::ALL.iter().for_each(|&kind| catalog.injectors(kind).report_to(&injectors));
+        for kind in Kind::ALL {
+            catalog.injectors(kind).report_to(&injectors);
+        }
         catalog.namespaces.report_to(&objects);
         self.inventory.report_to(&objects);
         let (nodes, secrets) = (Changes::waking(&wake), Changes::waking(&wake));
         catalog.nodes.report_to(&nodes);
         self.secrets.report_to(&secrets);
-        Role::ALL.iter().for_each(|&role| catalog.configurations(role).report_to(&objects));
+        for role in Role::ALL {
+            catalog.configurations(role).report_to(&objects);
+        }
         let mut known_rules = None;
         loop {
             let began = Instant::now();

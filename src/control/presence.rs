@@ -35,7 +35,9 @@ pub async fn run(replica: &Replica) -> Infallible {
 async fn report(replica: &Replica) -> Infallible {
     let Replica { catalog, lifecycle, .. } = replica;
     let (changes, mut issuer) = (Arc::new(Changes::default()), replica.issuer.subscribe());
-    Kind::ALL.iter().for_each(|&kind| catalog.injectors(kind).report_to(&changes));
+    for kind in Kind::ALL {
+        catalog.injectors(kind).report_to(&changes);
+    }
     catalog.namespaces.report_to(&changes);
     let (mut published, mut due, mut backoff) = (None, Instant::now(), Backoff::default());
     loop {

@@ -159,7 +159,7 @@ async fn write(
     let (Step::Write(grafts), Some(source)) = (step, source) else {
         return target.delete(present.map(|present| present.resource_version.as_str())).await;
     };
-    let grafts = Vec::from_iter(grafts.iter().map(String::as_str)).join(",");
+    let grafts = grafts.iter().map(String::as_str).collect::<Vec<_>>().join(",");
     let metadata =
         json!({"name": name, "labels": {keys::COPY: "true"}, "annotations": {keys::COPY: grafts}});
     let Some(present) = present else {

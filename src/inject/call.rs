@@ -19,12 +19,16 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// `injectors` are those that reach the namespace, in the order of [`Injector::arrange`].
     pub fn all(
-        injectors: impl Iterator<Item = &'a Injector> + Clone,
+        injectors: impl Iterator<Item = &'a Injector>,
         pod: &Subject,
         namespace: &Namespace,
     ) -> Vec<Self> {
-        let bases = injectors.clone().filter(|injector| !injector.is_overlay());
-        bases.filter_map(|base| Self::of(base, injectors.clone(), pod, namespace).ok()).collect()
+        let (overlays, bases): (Vec<_>, Vec<_>) =
+            injectors.partition(|injector| injector.is_overlay());
+        bases
+            .into_iter()
+            .filter_map(|base| Self::of(base, overlays.iter().copied(), pod, namespace).ok())
+            .collect()
     }
 
     pub fn of<'b>(

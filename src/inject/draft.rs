@@ -134,7 +134,7 @@ impl Draft {
             self.labels.retain(|key, _| lacks(&record.labels, key));
             self.annotations.retain(|key, _| lacks(&record.annotations, key));
             self.edit_safe_to_evict(|listed| {
-                listed.retain(|volume| lacks(&record.volumes, volume))
+                listed.retain(|volume| lacks(&record.volumes, volume));
             });
         }
         self.labels.remove(keys::INJECTED);
@@ -177,7 +177,9 @@ impl Draft {
             container.env.retain(|entry| {
                 entry.env_file().is_none_or(|file| removed.iter().all(|gone| gone != file))
             });
-            variable.iter().for_each(|variable| container.deactivate(variable, &injector.name));
+            if let Some(variable) = variable {
+                container.deactivate(variable, &injector.name);
+            }
         }
         removed
     }

@@ -272,7 +272,7 @@ pub fn undo(env: &mut Vec<EnvVar>, steps: &[Step], marker: &str) {
                 remove_among(env, name, first..entries);
             }
             Step::Captured(name) => {
-                env.retain(|entry| entry.name != *name || entry.env_file().is_none())
+                env.retain(|entry| entry.name != *name || entry.env_file().is_none());
             }
             Step::Joined(name, side, separator, text) => {
                 let mut entries = env.iter_mut().rev().filter(|entry| entry.name == *name);

@@ -75,7 +75,7 @@ pub fn without_agent(value: &str, mount: &str) -> String {
     }
     match kept[..] {
         [list] if !list.starts_with('-') => {
-            Vec::from_iter(list.split(':').filter(|element| !is_inside(element))).join(":")
+            list.split(':').filter(|element| !is_inside(element)).collect::<Vec<_>>().join(":")
         }
         _ => kept.join(" "),
     }

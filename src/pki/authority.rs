@@ -84,13 +84,10 @@ pub struct Leaf {
 }
 
 impl Leaf {
-    fn new(
-        chain: Vec<CertificateDer<'static>>,
-        key: PrivateKeyDer<'static>,
-    ) -> Result<Self, Error> {
+    fn new(chain: Vec<CertificateDer<'static>>, key: &PrivateKeyDer) -> Result<Self, Error> {
         let certificate =
             chain.first().cloned().and_then(Certificate::parse).ok_or(Error::Unreadable)?;
-        let key = CertifiedKey::new(chain, rustls::crypto::ring::sign::any_supported_type(&key)?);
+        let key = CertifiedKey::new(chain, rustls::crypto::ring::sign::any_supported_type(key)?);
         key.keys_match()?;
         Ok(Self { certificate, key: Arc::new(key) })
     }
@@ -151,6 +148,6 @@ impl Authority {
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = parameters.signed_by(&key, &issuer)?.der().clone();
-        Leaf::new(vec![certificate], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
+        Leaf::new(vec![certificate], &PrivateKeyDer::Pkcs8(key.serialize_der().into()))
     }
 }

@@ -103,7 +103,7 @@ pub fn should_issue(
 mod tests {
     use super::*;
 
-    const CA: Duration = Duration::from_secs(120);
+    const CA: Duration = Duration::from_mins(2);
     const LEAF: Duration = Duration::from_secs(30);
 
     fn at(second: i64) -> Timestamp {

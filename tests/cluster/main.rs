@@ -10,3 +10,4 @@ mod harness;
 mod injection;
 mod install;
 mod install_check;
+mod serving;

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[expect(clippy::too_many_lines, reason = "one table")]
 fn each_clash_leaves_the_spec_untouched_and_says_why() {
     let none = json!({});
     let sidecar = |patch: Value| json!({"sidecars": [merged(json!({"name": "side", "image": "side:1"}), &patch)]});

@@ -12,10 +12,11 @@ fn a_container_reads_its_zone_at_its_first_start_and_labels_follow_when_podgraft
     }
     let ns = fleet.namespace("shop");
     let zone = |keys: Value| {
-        merged(
-            fleet.injector(&json!({"agent": null})),
-            &json!({"spec": merged(sample("zone-labels")["spec"].take(), &keys)}),
-        )
+        let spec = merged(
+            sample("zone-labels")["spec"].take(),
+            &merged(keys, &json!({"namespaceSelector": {"matchLabels": {"fleet": "zone"}}})),
+        );
+        merged(merged(fleet.injector(&json!({})), &json!({"spec": null})), &json!({"spec": spec}))
     };
     ns.apply(&[zone(json!({"nodeLabels": ["example.com/secret"]}))]);
     assert_has(

@@ -1,0 +1,253 @@
+//! The binary with no cluster, and the files that must stay true to it.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+use std::fmt::Write as _;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+const WEB: &str = "config/demo/web.yaml";
+
+/// `FILE` in the arguments is a file that holds `text`.
+fn podgraft(arguments: &str, text: &str) -> (Option<i32>, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("in.yaml");
+    fs::write(&file, text).unwrap();
+    let arguments = arguments
+        .split(' ')
+        .map(|argument| if argument == "FILE" { file.as_os_str() } else { argument.as_ref() });
+    let Output { status, stdout, stderr } =
+        Command::new(env!("CARGO_BIN_EXE_podgraft")).args(arguments).output().unwrap();
+    let stderr =
+        String::from_utf8(stderr).unwrap().replace(&format!("{}/", folder.path().display()), "");
+    (status.code(), String::from_utf8(stdout).unwrap(), stderr)
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(path).unwrap()
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+}
+
+#[test]
+fn inject_prints_each_form_and_its_output_is_a_fixed_point() {
+    let inject = |rest: &str, text: &str| {
+        podgraft(&format!("inject -f config/otel-java.yaml -f {rest}"), text).1
+    };
+    let (yaml, joined) =
+        (inject(WEB, ""), "value: -Dfoo=bar -javaagent:/podgraft/otel-java/javaagent.jar\n");
+    assert!(yaml.contains(joined) && !yaml.contains("AgentInjector"), "{yaml}");
+    assert_eq!(inject("FILE", &yaml), yaml);
+    assert_eq!(inject("FILE -o diff", &yaml), "");
+    assert!(
+        inject("config/demo -o diff", "")
+            .lines()
+            .any(|line| line.starts_with('+') && line.ends_with(joined.trim_end()))
+    );
+    let list: Value = serde_json::from_str(&inject("FILE -o json", &read(WEB))).unwrap();
+    assert_eq!(
+        (&list["kind"], &list["items"][0]),
+        (&"List".into(), &serde_saphyr::from_str::<Value>(&yaml).unwrap())
+    );
+}
+
+#[test]
+fn a_mistake_names_the_file_the_line_and_the_field_and_prints_nothing() {
+    let (injector, web) = (read("config/otel-java.yaml"), read(WEB));
+    for (text, expected) in [
+        (
+            injector.replace("    path:", "    paht:"),
+            "in.yaml:12: spec.agent.paht: is not a known field; did you mean path?",
+        ),
+        (
+            injector.replace("mode: Append", "mode: append"),
+            "in.yaml:18: spec.agent.env[2].mode: is \"append\", and must be one of",
+        ),
+        (injector.replace("\nspec:", "\nsepc:"), "in.yaml:6: sepc: is not a known field"),
+        (
+            injector.replace("kind: Agent", "kind: Agnt"),
+            "in.yaml:3: kind: must be AgentInjector or",
+        ),
+        (
+            injector.replace("  agent:", "  agent:\n    delivery: ImageVolume"),
+            "in.yaml:10: spec.agent.delivery: cannot be ImageVolume: that needs --kube-version",
+        ),
+        (
+            injector.replace("  agent:", "  extends: base\n  agent:"),
+            "in.yaml:9: spec.extends: base is not an accepted",
+        ),
+        (
+            web.replace("\"true\"", "true"),
+            "in.yaml:20: Deployment/web: spec.template.spec.containers[0].env[1].value: must be a string: put true in quotes",
+        ),
+        (
+            web.replace("name: OTEL_LOGS", "nam: OTEL_LOGS"),
+            "in.yaml:24: Deployment/web: spec.template.spec.containers[0].env[4]: must be a map with a name",
+        ),
+    ] {
+        let (code, out, err) =
+            podgraft(&format!("inject -f config/jmx-exporter.yaml -f {WEB} -f FILE"), &text);
+        assert!(code == Some(2) && out.is_empty() && err.contains(expected), "{expected}\n{err}");
+    }
+}
+
+#[test]
+fn inject_warns_of_clashes_and_of_what_applying_would_change() {
+    let pod = |name: &str, container: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, labels: {{runtime: java}}}}, spec: {{containers: [{{name: a, {container}}}]}}}}\n"
+        )
+    };
+    let injector = read("config/otel-java.yaml")
+        .replace("  agent:", "  agent:\n    imagePullSecrets: [{name: pull}]");
+    let text = injector
+        + &pod("clash", "args: ['-javaagent:javaagent.jar']")
+        + &pod("sourced", "envFrom: [{secretRef: {name: s}}]");
+    let (code, _, err) = podgraft("inject -f FILE", &text);
+    assert_eq!(code, Some(0));
+    for part in [
+        "Pod/clash: injector otel-java was left out: container \"a\" already has a -javaagent",
+        "Pod/sourced: env repeats the name PODGRAFT_APP_JAVA_TOOL_OPTIONS",
+        "Pod/sourced: it gets its first pull secret",
+        "A value that an image's ENV sets is hidden",
+    ] {
+        assert!(err.contains(part), "{part}\n{err}");
+    }
+}
+
+#[test]
+fn every_sample_and_every_injector_in_the_docs_is_usable() {
+    let pages = files("docs", "md").into_iter().chain([PathBuf::from("README.md")]).map(|page| {
+        let text = read(page);
+        let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+        blocks
+            .filter(|block| block.starts_with("apiVersion: podgraft.dev"))
+            .collect::<Vec<_>>()
+            .join("---\n")
+    });
+    let manifests: Vec<_> = files("config", "yaml")
+        .into_iter()
+        .map(read)
+        .chain(pages)
+        .filter(|text| !text.is_empty())
+        .collect();
+    assert!(manifests.len() > 6);
+    for text in manifests {
+        assert_eq!(
+            podgraft("inject -f FILE --kube-version 1.35", &text),
+            (Some(0), String::new(), String::new()),
+            "{text}"
+        );
+    }
+}
+
+fn describe(fields: &Value, prefix: &str, page: &mut String) {
+    for (name, field) in fields["properties"].as_object().into_iter().flatten() {
+        // Kubernetes' own types have no descriptions here.
+        let Some(description) = field["description"].as_str() else { continue };
+        let values = field["enum"].as_array().map(|values| {
+            values
+                .iter()
+                .map(|value| format!("`{}`", value.as_str().unwrap()))
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
+        let type_ = values.unwrap_or_else(|| field["type"].as_str().unwrap().to_owned());
+        writeln!(page, "| `{prefix}{name}` | {type_} | {description} |").unwrap();
+        if !name.ends_with("Selector") {
+            describe(field, &format!("{prefix}{name}."), page);
+            describe(&field["items"], &format!("{prefix}{name}[]."), page);
+        }
+    }
+}
+
+/// `make generate` runs this with `GENERATE` set, which writes the files.
+#[test]
+fn generated_files_are_current() {
+    let crds = podgraft("crds", "").1;
+    let cluster_kind: Value = serde_saphyr::from_str(crds.split("---\n").nth(1).unwrap()).unwrap();
+    let mut page = "# Injector reference\n\n`AgentInjector` (`inj`) and `ClusterAgentInjector` (`cinj`), in `podgraft.dev/v1alpha1`. A name is a DNS label.\n\
+        `make generate` writes this page from the types.\n"
+        .to_owned();
+    for part in ["spec", "status"] {
+        write!(page, "\n## {part}\n\n| Field | Type | |\n|---|---|---|\n").unwrap();
+        describe(
+            &cluster_kind["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part],
+            "",
+            &mut page,
+        );
+    }
+    for (path, current) in [("chart/crds/podgraft.yaml", crds), ("docs/injector.md", page)] {
+        if std::env::var_os("GENERATE").is_some() {
+            fs::write(path, &current).unwrap();
+        }
+        assert!(read(path) == current, "{path} is stale: run make generate");
+    }
+}
+
+#[test]
+fn modules_keep_to_the_layers_in_the_architecture_page() {
+    let page = read("docs/architecture.md");
+    let table = page.split("| Modules | Job |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let layers: Vec<Vec<_>> = table
+        .lines()
+        .skip(2)
+        .map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2).collect())
+        .collect();
+    for (level, module) in layers
+        .iter()
+        .enumerate()
+        .flat_map(|(level, modules)| modules.iter().map(move |module| (level, *module)))
+    {
+        let mut pending =
+            vec![PathBuf::from(format!("src/{module}.rs")), PathBuf::from(format!("src/{module}"))];
+        while let Some(path) = pending.pop() {
+            pending.extend(
+                fs::read_dir(&path).into_iter().flatten().map(|entry| entry.unwrap().path()),
+            );
+            let source = fs::read_to_string(&path).unwrap_or_default();
+            for used in source
+                .split("crate::")
+                .skip(1)
+                .filter_map(|rest| rest.split(|c: char| !c.is_ascii_lowercase()).next())
+            {
+                assert!(
+                    used == module || layers[level + 1..].concat().contains(&used),
+                    "{} uses {used}",
+                    path.display()
+                );
+            }
+            let is_pure = table.contains(&format!("`{module}`\\*"));
+            let impurity = ["async fn", "kube::", "std::fs", "std::env", "::now()"]
+                .into_iter()
+                .find(|sign| is_pure && source.contains(sign));
+            assert_eq!(impurity, None, "{}", path.display());
+        }
+    }
+    assert_eq!(layers.concat().len() + ["lib", "main"].len(), files("src", "rs").len());
+}
+
+#[test]
+fn the_terraform_modules_open_the_charts_default_ports() {
+    let ports = |path: &str| -> Vec<String> {
+        let text = read(path);
+        let choice = text
+            .lines()
+            .find(|line| line.contains("hostNetwork) }}") || line.contains("host_network ?"))
+            .unwrap();
+        choice
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|number| !number.is_empty())
+            .map(str::to_owned)
+            .collect()
+    };
+    for module in ["terraform/aws/main.tf", "terraform/gcp/main.tf"] {
+        assert_eq!(ports(module), ports("chart/templates/_helpers.tpl"));
+    }
+}
