@@ -8,6 +8,7 @@ pub mod coverage;
 pub mod entries;
 pub mod explanation;
 mod failure;
+pub mod guard;
 mod halt;
 pub mod reachability;
 pub mod restart;

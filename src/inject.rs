@@ -32,4 +32,4 @@ pub use call::Call;
 pub use capabilities::Capabilities;
 pub use graft::{Block, BlockCause, Site, graft};
 pub use injector::Injector;
-pub use select::{any_matches, select};
+pub use select::{MESH_PROXIES, any_matches, select};

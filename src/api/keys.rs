@@ -40,6 +40,8 @@ pub const RETRY: &str = "podgraft.dev/retry";
 pub const RESTART: &str = "podgraft.dev/restart";
 /// Workload annotation: the record of podgraft's latest restart.
 pub const RESTARTED: &str = "podgraft.dev/restarted";
+/// Pod template annotation by which kubectl, and podgraft, restart a workload.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// Label on each replica's own Lease, and the annotation that holds its report.
 pub const REPLICA: &str = "podgraft.dev/replica";
 

@@ -156,3 +156,8 @@ impl Status {
         self.conditions.iter().find(|condition| condition.type_ == type_)
     }
 }
+
+/// Bounds text that comes from tenants' objects, so that none can make a status too large to write.
+pub fn clipped(text: &str) -> String {
+    text[..text.floor_char_boundary(1000)].to_owned()
+}

@@ -213,6 +213,9 @@ impl<'s> Judge<'_, 's> {
             setting.mount_failures.get(&*pod.uid).map_or(&[][..], Vec::as_slice),
             setting.now,
         )?;
+        if let Some(secret) = failure::awaited(&failure, &known) {
+            return Some(self.in_progress(&format!("waits for podgraft to copy the shared Secret {secret}. If that lasts, podgraft's log says why.")));
+        }
         Some(Standing {
             message: failure.message(self.name),
             until: failure.until,
@@ -233,6 +236,11 @@ impl<'s> Judge<'_, 's> {
         Standing { wanted: Some(call.fingerprint().to_owned()), overlays, ..standing }
     }
 
+    fn in_progress(&self, rest: &str) -> Standing {
+        let until = Some(self.pod.created + GRACE).filter(|&until| self.setting.now < until);
+        Standing { until, ..self.says(Reason::InProgress, rest) }
+    }
+
     fn carrying(&self, graft: &Carried) -> Standing {
         if let Some(message) = graft.refusal() {
             return self.says(Reason::Blocked, &format!("was left out: {message}."));
@@ -241,8 +249,9 @@ impl<'s> Judge<'_, 's> {
             return self.says(Reason::Complete, "is applied.");
         }
         let describe = format!("kubectl describe pod {} -n {}", self.pod.name, self.setting.name());
-        let until = Some(self.pod.created + GRACE).filter(|&until| self.setting.now < until);
-        Standing { until, ..self.says(Reason::InProgress, &format!("is applied, but not yet delivered. To see what the pod waits for, run: {describe}")) }
+        self.in_progress(&format!(
+            "is applied, but not yet delivered. To see what the pod waits for, run: {describe}"
+        ))
     }
 
     fn lacking(&self, call: &Call<'s>, outdated: bool) -> Standing {

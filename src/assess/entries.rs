@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::state::{Entry, Registration};
 use crate::api::keys;
 use crate::api::selector::Selector;
-use crate::inject::{Injector, marker};
+use crate::inject::{Injector, MESH_PROXIES, marker};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -75,6 +75,7 @@ fn entry(role: Role, name: &str, injector: &Injector, pods: &Entry) -> Value {
         let marker = marker::variable(&injector.name);
         entry["matchConditions"] = json!([
             {"name": "lacks-the-graft", "expression": format!("!object.spec.containers.exists(c, has(c.env) && c.env.exists(e, e.name == '{marker}'))")},
+            {"name": "has-a-container-to-choose", "expression": format!("object.spec.containers.exists(c, !c.name.matches('{}'))", never_chosen(injector))},
             {"name": "not-a-mirror-pod", "expression": "!has(object.metadata.annotations) || !('kubernetes.io/config.mirror' in object.metadata.annotations)"},
         ]);
         entry["objectSelector"] =
@@ -83,4 +84,20 @@ fn entry(role: Role, name: &str, injector: &Injector, pods: &Entry) -> Value {
         entry["timeoutSeconds"] = json!(pods.timeout_seconds);
     }
     entry
+}
+
+/// A regular expression for the names of the containers that the injector passes over.
+fn never_chosen(injector: &Injector) -> String {
+    // A glob with any other character matches no container's name, and must not reach the expression.
+    let can_match =
+        |glob: &&str| glob.bytes().all(|b| b.is_ascii_alphanumeric() || b"-*?".contains(&b));
+    let globs = injector
+        .spec
+        .containers
+        .exclude
+        .iter()
+        .map(String::as_str)
+        .filter(can_match)
+        .chain(MESH_PROXIES);
+    format!("^({})$", globs.collect::<Vec<_>>().join("|").replace('*', ".*").replace('?', "."))
 }

@@ -40,23 +40,17 @@ pub struct Blame<'a> {
     pub coming: Vec<&'a str>,
 }
 
-/// `mount_failures` are the messages of the pod's `FailedMount` events.
-pub fn find(
-    graft: &Carried,
-    known: &Blame,
-    mount_failures: &[&str],
-    now: Timestamp,
-) -> Option<Failure> {
-    let is_coming = |failure: &Failure| {
-        known
-            .coming
-            .iter()
-            .any(|name| failure.reported.contains(&format!("secret \"{name}\" not found")))
-    };
-    find_any(graft, known, mount_failures, now).filter(|failure| !is_coming(failure))
+/// The shared Secret whose copy is all that this failure waits for.
+pub fn awaited<'a>(failure: &Failure, known: &Blame<'a>) -> Option<&'a str> {
+    known
+        .coming
+        .iter()
+        .copied()
+        .find(|name| failure.reported.contains(&format!("secret \"{name}\" not found")))
 }
 
-fn find_any(
+/// `mount_failures` are the messages of the pod's `FailedMount` events.
+pub fn find(
     graft: &Carried,
     &Blame { spec, suspect, .. }: &Blame,
     mount_failures: &[&str],

@@ -7,15 +7,19 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::condition::{InForce, Setting, Standing};
+use super::guard::Guard;
 use super::state::{Carried, InjectorState, PodState, RestartRecord, WorkloadKind, WorkloadState};
 use super::status::PROPAGATING;
 use super::survey::Judged;
+use crate::api::keys;
 use crate::api::reason::Reason;
 use crate::api::spec::Rollout;
 use crate::api::status::{ACCEPTED, Condition, READY};
 use crate::inject::owner::Owner;
-use crate::inject::{Call, Injector};
+use crate::inject::{Block, Call, Injector};
 
+/// A record's time is podgraft's, and a pod's is the API server's.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(5);
 const BETWEEN_MISSED: SignedDuration = SignedDuration::from_hours(1);
 
 /// Whose changes restart workloads.
@@ -50,6 +54,7 @@ pub struct Candidate {
     /// The injectors for whose sake it is restarted.
     pub causes: BTreeSet<String>,
     pub unproven: Vec<Unproven>,
+    pub guard: Option<Guard>,
 }
 
 impl Candidate {
@@ -95,10 +100,9 @@ pub struct Review {
 /// Whether podgraft's latest restart of the workload made this pod with this graft.
 pub fn brought(workload: &WorkloadState, pod: &PodState, graft: &Carried, policy: &Policy) -> bool {
     workload.record.as_ref().is_some_and(|record| {
-        // The record's time is podgraft's and the pod's is the API server's.
         let age = pod.created.duration_since(record.at);
         record.grafts.get(&*graft.injector).is_some_and(|given| **given == *graft.fingerprint)
-            && (SignedDuration::from_secs(-5)..policy.timeout).contains(&age)
+            && (-CLOCK_SKEW..policy.timeout).contains(&age)
     })
 }
 
@@ -139,6 +143,13 @@ fn drives(policy: &Policy, setting: &Setting, standing: &Standing) -> bool {
             setting.injector(&standing.injector).is_some_and(is_automatic)
         }
     }
+}
+
+/// The base, where overlays keep its agent's image and so are likely to fare as it does.
+fn inherited<'a>(call: &Call<'a>) -> Option<&'a Injector> {
+    let image =
+        |injector: &Injector| injector.spec.agent.as_ref().and_then(|agent| agent.image.clone());
+    (!call.overlays.is_empty() && image(call.graft()) == image(call.base)).then_some(call.base)
 }
 
 struct Case<'a> {
@@ -184,10 +195,31 @@ impl<'a> Case<'a> {
     fn trials(&self) -> impl Iterator<Item = (&Call<'_>, Unproven)> {
         let calls = self.calls.iter().filter(|call| self.target.contains_key(call.name()));
         calls.flat_map(|call| {
-            self.setting.on_trial(call).map(move |on_trial| {
+            let base = inherited(call).filter(|base| {
+                base.trial.is_some() && self.setting.on_trial(call).next().is_some()
+            });
+            self.setting.on_trial(call).chain(base).map(move |on_trial| {
                 (call, format!("{}/{} {}", on_trial.namespace, on_trial.name, on_trial.fingerprint))
             })
         })
+    }
+
+    /// Whether the workload has moved on since this restart, so that the same one may be needed again.
+    fn has_lapsed(&self, record: &RestartRecord) -> bool {
+        let restarted_at = self.state.template.annotations.get(keys::RESTARTED_AT);
+        let restarted_since = restarted_at.is_some_and(|at| at.parse().ok() != Some(record.at));
+        let came_later = |(pod, standing): (&PodState, &Standing)| {
+            let age = pod.created.duration_since(record.at);
+            let was_withheld =
+                age > CLOCK_SKEW && Block::recorded(&pod.subject, &standing.injector).is_some();
+            standing.reason != Reason::Missed
+                && self.is_outdated(pod, standing)
+                && (age > self.policy.timeout || was_withheld)
+        };
+        // Its owner can write the record, and must not hold a slot with one from the future.
+        restarted_since
+            || record.at.duration_since(self.setting.now) > CLOCK_SKEW * 12
+            || self.standings().any(came_later)
     }
 
     fn retries(&self) -> BTreeMap<String, String> {
@@ -214,7 +246,8 @@ impl<'a> Case<'a> {
                 .flat_map(|(_, s)| s.parts());
             parts.all(|name| record.retries.get(name) == retries.get(name))
         });
-        let latest = record.filter(|record| record.grafts == self.target);
+        let latest =
+            record.filter(|record| record.grafts == self.target && !self.has_lapsed(record));
         let deadline = latest
             .and_then(|record| record.at.checked_add(self.policy.timeout).ok())
             .filter(|&deadline| self.setting.now < deadline);
@@ -261,6 +294,7 @@ impl<'a> Case<'a> {
                             missed_at,
                         },
                         causes,
+                        guard: Guard::of(&self.calls, self.setting),
                         unproven: self.trials().map(|(_, trial)| trial).collect(),
                     }))
                 },
@@ -317,7 +351,10 @@ impl<'a> Case<'a> {
             self.setting.fault.is_none()
                 && self.setting.injector(&part.name).is_some_and(|found| found.state.is_ready())
         };
-        call.halted_by(self.setting.name()).or_else(|| {
+        let failing_base = inherited(call).filter(|base| {
+            base.is_halted_in(self.setting.name()) && self.setting.on_trial(call).next().is_some()
+        });
+        call.halted_by(self.setting.name()).or(failing_base).or_else(|| {
             call.answerable().find(|part| !is_ready(part) || part.is_overlay() && lags(part))
         })
     }
@@ -350,11 +387,14 @@ impl<'a> Case<'a> {
                 return waits_for(cause);
             }
         }
-        // New pods would lose another injector's graft that the running ones have.
+        // New pods would lose another injector's graft that the running ones have, or get a halted one.
         let would_lose = |call: &&Call| {
             let unreachable =
                 self.setting.fault.is_some() || self.setting.withheld_by(call).is_some();
-            unreachable && self.pods.iter().any(|(pod, _)| pod.graft(call.name()).is_some())
+            let forced = call.base.spec.is_required()
+                && (self.setting.fault.is_some() || call.halted_by(self.setting.name()).is_some());
+            forced
+                || unreachable && self.pods.iter().any(|(pod, _)| pod.graft(call.name()).is_some())
         };
         match self.calls.iter().find(would_lose) {
             _ if healing => None,

@@ -12,7 +12,7 @@ use super::restart::{self, Active, Candidate, Policy, Step};
 use super::sharing;
 use super::state::{Carried, Life, PodState, WorkloadKind, WorkloadState};
 use crate::api::reason::Reason;
-use crate::api::status::{Counts, Straggler};
+use crate::api::status::{Counts, Straggler, clipped};
 use crate::inject::Call;
 use crate::inject::node_labels::Copies;
 use crate::inject::owner::Owner;
@@ -212,10 +212,10 @@ impl Survey {
             };
             let straggler = Straggler {
                 namespace: setting.name().to_owned(),
-                kind: owner.kind.to_string(),
-                name: owner.name.to_string(),
+                kind: clipped(&owner.kind),
+                name: clipped(&owner.name),
                 reason: standing.reason.to_string(),
-                message,
+                message: clipped(&message),
             };
             standing.parts().for_each(|name| self.tally(name).stragglers.push(straggler.clone()));
         }
@@ -247,7 +247,12 @@ impl Survey {
                 tally.failures += 1;
                 if restarted || tally.failures >= FAILURES_TO_HALT {
                     tally.halting.get_or_insert_with(|| {
-                        format!("Pod {}/{}: {}", setting.name(), pod.name, standing.message)
+                        format!(
+                            "Pod {}/{}: {}",
+                            setting.name(),
+                            pod.name,
+                            clipped(&standing.message)
+                        )
                     });
                 }
             }

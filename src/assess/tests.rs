@@ -113,6 +113,7 @@ fn a_restart_is_repeated_only_for_missed_pods_and_only_after_an_hour() {
     assert_eq!(restarts("00:00:00", json!({}), "09:00:00"), 0);
     assert_eq!(restarts("00:00:00", json!({"grafts": {"a": "v1:other"}}), "00:11:00"), 1);
     assert_eq!(restarts("00:00:00", json!({"retries": {"a": "earlier"}}), "00:11:00"), 1);
+    assert_eq!(restarts("00:00:00", json!({"at": time("23:00:00")}), "00:11:00"), 1);
     assert_eq!(restarts("00:10:01", json!({}), "00:11:00"), 1);
     assert_eq!(
         (restarts("00:10:01", missed(), "01:09:59"), restarts("00:10:01", missed(), "01:10:00")),
@@ -186,4 +187,51 @@ fn a_halt_spreads_at_three_namespaces_or_at_all_that_have_pods() {
         [everywhere(0, 0), everywhere(1, 1), everywhere(2, 9), everywhere(2, 2), everywhere(3, 9)],
         [false, true, false, true, true]
     );
+}
+
+#[test]
+fn a_pod_that_a_halt_left_out_after_the_latest_restart_gets_another() {
+    let block =
+        json!({"a": {"fingerprint": "v1:bad", "cause": "Halted", "message": ""}}).to_string();
+    let restarts = |created| {
+        let pod = merged(
+            owned_pod("web", created),
+            &json!({"metadata": {"annotations": {"podgraft.dev/blocked": block}}}),
+        );
+        let record = json!({"at": time("00:10:00"), "grafts": {"a": FINGERPRINT}});
+        survey("shop", &injector(&json!({})), &[pod], &record, "00:15:00").candidates.len()
+    };
+    assert_eq!((restarts("00:09:00"), restarts("00:12:00")), (0, 1));
+}
+
+#[test]
+fn a_tenants_text_cannot_swell_a_status() {
+    let block = json!({"a": {"fingerprint": FINGERPRINT, "cause": "Clash", "message": "x".repeat(200_000)}}).to_string();
+    let pod = merged(
+        owned_pod(&"y".repeat(200_000), "00:00:00"),
+        &json!({"metadata": {"annotations": {"podgraft.dev/blocked": block}}}),
+    );
+    let listed =
+        &survey("shop", &injector(&json!({})), &[pod], &json!(null), "01:00:00").tallies["a"]
+            .stragglers;
+    assert!(listed.len() == 1 && json!(listed).to_string().len() < 3000);
+}
+
+#[test]
+fn a_missing_secret_is_a_failure_unless_its_copy_is_on_the_way() {
+    let reading = json!({"agent": {"envFrom": [{"secretRef": {"name": "licence"}}]}});
+    let counts = |shared: Value| {
+        let injector = injector(&json!({"accepted": {"spec": reading}, "sharedSecrets": shared}));
+        let waiting = json!({"reason": "CreateContainerConfigError", "message": "secret \"licence\" not found"});
+        let status = json!({
+            "initContainerStatuses": [{"name": "podgraft-a", "state": {"terminated": {"exitCode": 0}}}],
+            "containerStatuses": [{"name": "app", "state": {"waiting": waiting}}],
+        });
+        let pod = merged(
+            admit(&pod(&json!({})), &[(**injector.in_force.as_ref().unwrap()).clone()]),
+            &json!({"status": status}),
+        );
+        survey("shop", &injector, &[pod], &json!(null), "01:00:00").totals
+    };
+    assert_eq!((counts(json!([])).failed, counts(json!(["licence"])).in_progress), (1, 1));
 }

@@ -69,8 +69,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             .iter()
             .any(|c| (&c.namespace, c.kind.name(), &c.name) == (&s.namespace, &*s.kind, &s.name))
     };
-    let left: Vec<_> =
-        stragglers(&surveys, &args).filter(|straggler| !is_planned(straggler)).collect();
+    let is_cleared =
+        |s: &Straggler| snapshot.catalog.is_suspended() && s.reason == Reason::Blocked.as_str();
+    let left: Vec<_> = stragglers(&surveys, &args)
+        .filter(|straggler| !is_planned(straggler) && !is_cleared(straggler))
+        .collect();
     let lines = planned
         .iter()
         .map(|candidate| format!("would restart {candidate} for injector {}\n", candidate.cause()));

@@ -1,6 +1,6 @@
 //! Restarts workloads as `kubectl rollout restart` does, for the leader and for `podgraft rollout`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -15,16 +15,24 @@ use crate::assess::state::{Slim, WorkloadState};
 use crate::assess::survey::Survey;
 use crate::cluster::backoff::Pauses;
 use crate::cluster::events::{self, About};
-use crate::cluster::resource::{Error, Resource};
+use crate::cluster::resource::{self, Resource};
 use crate::inject::owner::Owner;
 
-const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] resource::Error),
+    #[error("did not restart {workload}, since its new pods would be refused: {cause}")]
+    Refused { workload: String, cause: String },
+}
 
 #[derive(Default)]
 pub struct Restarts {
     /// Restarts that the caches do not show yet, by the workload's UID, with the generation before them.
     unseen: HashMap<Box<str>, (Arc<WorkloadState>, Active)>,
     pauses: Pauses<Box<str>>,
+    /// Workloads whose new pods would be refused, by UID, while their generation and grafts stay so.
+    refused: HashMap<Box<str>, (i64, BTreeMap<String, String>)>,
 }
 
 impl Restarts {
@@ -41,8 +49,15 @@ impl Restarts {
             candidates()
                 .any(|now| now.state.uid == *uid && now.state.generation == before.generation)
         });
+        self.refused.retain(|uid, (generation, grafts)| {
+            candidates().any(|now| {
+                (&now.state.uid, now.state.generation, &now.record.grafts)
+                    == (uid, *generation, grafts)
+            })
+        });
         let waiting = candidates().filter(|candidate| {
             !self.unseen.contains_key(&candidate.state.uid)
+                && !self.refused.contains_key(&candidate.state.uid)
                 && !self.pauses.holds(&candidate.state.uid)
         });
         let unseen: Vec<_> = self.unseen.values().map(|(_, active)| active.clone()).collect();
@@ -67,9 +82,14 @@ impl Restarts {
                     self.unseen.insert(uid, (Arc::clone(&candidate.state), active));
                     tried.push((candidate, Ok(())));
                 }
-                Err(error) if !error.is_stale() => {
-                    self.pauses.failed(uid);
+                Err(error @ Error::Refused { .. }) => {
+                    self.refused
+                        .insert(uid, (candidate.state.generation, candidate.record.grafts.clone()));
                     tried.push((candidate, Err(error)));
+                }
+                Err(Error::Api(error)) if !error.is_stale() => {
+                    self.pauses.failed(uid);
+                    tried.push((candidate, Err(error.into())));
                 }
                 _ => self.pauses.yield_turn(uid),
             }
@@ -87,15 +107,23 @@ async fn restart(client: &Client, candidate: &Candidate) -> Result<bool, Error> 
         return Ok(false);
     }
     let current: Value = serde_json::from_str(&json).unwrap_or_default();
+    let about =
+        About { api_version: "apps/v1", kind: kind.name(), namespace, name, uid: &state.uid };
+    if let Some(cause) =
+        candidate.guard.as_ref().and_then(|guard| guard.refusal(&current["spec"]["template"]))
+    {
+        let error = Error::Refused { workload: candidate.to_string(), cause };
+        events::record(client, about, true, "NotRestarted", &format!("podgraft {error}")).await;
+        return Err(error);
+    }
     let mut record = candidate.record.clone();
     record.at = Timestamp::now();
     let patch = json!({
         "metadata": {"resourceVersion": text(&current["metadata"], "resourceVersion"), "annotations": {keys::RESTARTED: json!(record).to_string()}},
-        "spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: record.at}}}},
+        "spec": {"template": {"metadata": {"annotations": {keys::RESTARTED_AT: record.at}}}},
     });
     workload.merge_patch(&patch).await?;
-    let about =
-        About { api_version: "apps/v1", kind: kind.name(), namespace, name, uid: &state.uid };
+
     events::record(
         client,
         about,

@@ -11,7 +11,7 @@ use crate::api::keys;
 use crate::api::selector::Unmet;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
-const MESH_PROXIES: [&str; 7] = [
+pub const MESH_PROXIES: [&str; 7] = [
     "istio-proxy",
     "linkerd-proxy",
     "kuma-sidecar",

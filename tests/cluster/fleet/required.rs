@@ -20,11 +20,33 @@ fn required_refuses_exactly_its_own_pods_while_podgraft_is_up_blocked_or_down() 
     // Every namespace but one is selected, podgraft's own too, and so is every pod of podgraft's.
     let broad = json!({"namespaceSelector": {"matchLabels": null, "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [outside.name]}]},
         "selector": {"matchLabels": null, "matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["free"]}]}});
-    ns.inject(&[required(broad)]);
+    // A restart would leave this one with pods that are refused.
+    let stranded = workload(
+        "DaemonSet",
+        "stranded",
+        &json!({"template": template("stranded", &json!({"args": ["-javaagent:/busybox"]}))}),
+    );
+    ns.apply(&[stranded]);
+    ns.ready_pods("stranded", 2);
+    ns.inject(&[merged(
+        required(broad),
+        &json!({"spec": {"rollout": "Automatic", "containers": {"exclude": ["log-*", "it's"]}}}),
+    )]);
+    let held = eventually("the warning", || {
+        when(list(&ns.path("events?fieldSelector=reason=NotRestarted")), |events| events.len() == 1)
+    });
+    assert_has(text(&held[0]["message"]), "already has a -javaagent");
+    assert_eq!(restarts(&ns, "daemonsets/stranded"), 0);
 
     let (web, clashing) =
         (pod("web", &json!({})), pod("web", &json!({"args": ["-javaagent:/busybox"]})));
     let others_pass = || {
+        for unchosen in ["istio-proxy", "log-shipper"] {
+            assert_eq!(
+                grafts(&ns.dry_run(&pod("gateway", &json!({"name": unchosen}))).unwrap()),
+                ""
+            );
+        }
         assert_eq!(grafts(&ns.dry_run(&pod("free", &json!({}))).unwrap()), "");
         assert_eq!(grafts(&outside.dry_run(&clashing).unwrap()), "");
     };

@@ -33,7 +33,7 @@ fn suspend_works_with_the_operator_down_survives_an_upgrade_and_ends_with_resume
     assert_eq!(restarts(&ns, "deployments/web"), 0);
 
     assert_has(
-        &podgraft("rollout --all").run().out,
+        &ns.podgraft("rollout --all").ok(),
         &format!("restarted Deployment/web in {}", ns.name),
     );
     assert_eq!(printed(&ns, "web", "JAVA_TOOL_OPTIONS"), "");
