@@ -76,7 +76,7 @@ fn a_mistake_names_the_file_the_line_and_the_field_and_prints_nothing() {
         ),
         (
             injector.replace("  agent:", "  agent:\n    delivery: ImageVolume"),
-            "in.yaml:10: spec.agent.delivery: cannot be ImageVolume: that needs --kube-version",
+            "in.yaml:10: spec.agent.delivery: cannot be ImageVolume: --kube-version is not 1.35",
         ),
         (
             injector.replace("  agent:", "  extends: base\n  agent:"),

@@ -61,8 +61,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for path in &args.files {
         read(path, args.recursive, &mut documents)?;
     }
-    let too_old = (!is_recent(args.kube_version))
-        .then(|| "that needs --kube-version 1.35 or later".to_owned());
+    let too_old =
+        (!is_recent(args.kube_version)).then(|| "--kube-version is not 1.35 or later".to_owned());
     let settings = Settings {
         namespace: &args.namespace,
         excluded_namespaces: &args.excluded_namespaces,

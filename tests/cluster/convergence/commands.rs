@@ -60,9 +60,7 @@ fn explain_names_each_cause_of_a_missing_agent() {
 fn rollout_does_once_what_automatic_would_and_clears_deleted_injectors() {
     let (_turn, ns) = (shared(), Namespace::new("command"));
     ns.apply(&[deployment("one"), deployment("two")]);
-    for app in ["one", "two"] {
-        ns.ready_pods(app, 1);
-    }
+    settled(&ns, &["one", "two"]);
     ns.inject(&[env_injector("a", "v1", &json!({}))]);
     let status = ns.podgraft("status -o json").json();
     assert_eq!(

@@ -2,9 +2,10 @@
 
 use super::*;
 
-/// Applies the bad version. Checks that one of the two workloads took it and kept its old pod, and
-/// that the other can scale up without it. Returns the name of the first.
-fn halts(ns: &Namespace, bad: &Value, cause: &str) -> &'static str {
+/// Applies the bad version. Checks that the first of the two workloads took it and kept its old pod, and
+/// that the other can scale up without it.
+fn halts(ns: &Namespace, bad: &Value, cause: &str) {
+    settled(ns, &["one", "two"]);
     let before = ["one", "two"].map(|app| {
         (restarts(ns, &format!("deployments/{app}")), name(&ns.ready_pods(app, 1)[0]).to_owned())
     });
@@ -31,13 +32,12 @@ fn halts(ns: &Namespace, bad: &Value, cause: &str) -> &'static str {
     );
     ns.kubectl("scale deployment/two --replicas=1").ok();
     ns.ready_pods("two", 1);
-    "one"
 }
 
-fn healed(ns: &Namespace, good: &Value, first: &str) {
+fn healed(ns: &Namespace, good: &Value) {
     ns.apply(std::slice::from_ref(good));
     wait_converged(ns, "a");
-    ns.ready_pods(first, 1);
+    ns.ready_pods("one", 1);
 }
 
 #[test]
@@ -48,8 +48,8 @@ fn an_image_that_cannot_be_pulled_halts_and_correcting_or_going_back_heals() {
     let version =
         |image: &str| injector("a", &json!({"rollout": "Automatic", "agent": {"image": image}}));
     for bad in ["127.0.0.1:1/agent:1", "127.0.0.1:1/agent:2"] {
-        let first = halts(&ns, &version(bad), &format!("the image {bad} cannot be pulled"));
-        healed(&ns, &version(BUSYBOX), first);
+        halts(&ns, &version(bad), &format!("the image {bad} cannot be pulled"));
+        healed(&ns, &version(BUSYBOX));
     }
 }
 
@@ -64,7 +64,7 @@ fn an_agent_that_crashes_the_jvm_halts_and_switching_it_off_heals() {
     );
     // busybox is no jar.
     let bad = injector("a", &json!({"rollout": "Automatic"}));
-    let first = halts(&ns, &bad, "container app keeps crashing");
+    halts(&ns, &bad, "container app keeps crashing");
 
     ns.kubectl("annotate agentinjector a podgraft.dev/retry=1").ok();
     eventually("a second try", || {
@@ -73,7 +73,7 @@ fn an_agent_that_crashes_the_jvm_halts_and_switching_it_off_heals() {
         })
     });
     ns.wait_reason("agentinjectors/a", "Ready", "Halted");
-    healed(&ns, &merged(bad, &json!({"spec": {"enabled": false}})), first);
+    healed(&ns, &merged(bad, &json!({"spec": {"enabled": false}})));
 }
 
 #[test]
