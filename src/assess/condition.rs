@@ -65,6 +65,15 @@ impl<'a> Setting<'a> {
         self.injectors.iter().copied().find(|found| found.injector.name == name)
     }
 
+    /// The injector that owns the graft: an overlay's base, if that is in force, or else itself.
+    pub fn base_of(&self, injector: &'a Injector) -> Option<&'a Injector> {
+        if injector.is_overlay() {
+            Some(self.injector(&injector.spec.extends)?.injector)
+        } else {
+            Some(injector)
+        }
+    }
+
     /// What such a pod calls for, suspended or not.
     pub fn calls(&self, pod: &Subject) -> Vec<Call<'a>> {
         let namespace = &self.namespace.namespace;

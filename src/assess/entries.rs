@@ -76,7 +76,7 @@ fn entry(role: Role, name: &str, injector: &Injector, pods: &Entry) -> Value {
         entry["matchConditions"] = json!([
             {"name": "lacks-the-graft", "expression": format!("!object.spec.containers.exists(c, has(c.env) && c.env.exists(e, e.name == '{marker}'))")},
             {"name": "has-a-container-to-choose", "expression": format!("object.spec.containers.exists(c, !c.name.matches('{}'))", never_chosen(injector))},
-            {"name": "not-a-mirror-pod", "expression": "!has(object.metadata.annotations) || !('kubernetes.io/config.mirror' in object.metadata.annotations)"},
+            {"name": "not-a-mirror-pod", "expression": format!("!has(object.metadata.annotations) || !('{}' in object.metadata.annotations)", keys::MIRROR)},
         ]);
         entry["objectSelector"] =
             json!(Selector::both(&pods.object_selector, &injector.spec.selector));

@@ -26,12 +26,7 @@ pub fn selection<'a>(
 ) -> Selection<'a> {
     let namespace = &setting.namespace.namespace;
     let missed = |why: String| Selection::Missed { why, opted_out: false };
-    let base = if injector.is_overlay() {
-        setting.injector(&injector.spec.extends).map(|found| found.injector)
-    } else {
-        Some(injector)
-    };
-    let Some(base) = base else {
+    let Some(base) = setting.base_of(injector) else {
         return missed(format!("its base {} is not in force", injector.spec.extends));
     };
     if let Some(exclusion) = setting.registration.excludes(pod, namespace) {

@@ -29,12 +29,7 @@ pub fn needs(setting: &Setting) -> BTreeSet<(String, String)> {
         .map(|found| found.injector)
         .filter(|injector| in_scope && selects(injector))
     {
-        let base = if injector.is_overlay() {
-            setting.injector(&injector.spec.extends).map(|found| found.injector)
-        } else {
-            Some(injector)
-        };
-        if let Some(base) = base.filter(|base| {
+        if let Some(base) = setting.base_of(injector).filter(|base| {
             selects(base)
                 && (base.spec.is_required() || namespace.label(keys::INJECT) != Some("false"))
         }) {

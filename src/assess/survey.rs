@@ -85,10 +85,11 @@ impl Survey {
         survey.secrets = sharing::needs(setting);
         for pod in pods {
             let calls = setting.calls(&pod.subject);
-            let standings = condition::standings_under(&calls, pod, setting);
+            let standings = || condition::standings_under(&calls, pod, setting);
             survey.note_grafts(pod, &calls, setting);
             match pod.life {
                 Life::Active => {
+                    let standings = standings();
                     survey.note_node_labels(pod, &calls, setting);
                     survey.note_condition(pod, &standings, setting);
                     if !standings.is_empty() {
@@ -96,7 +97,7 @@ impl Survey {
                     }
                 }
                 // It gets no condition, but a Job whose pods all die of the graft must halt it.
-                Life::Failed => standings
+                Life::Failed => standings()
                     .iter()
                     .for_each(|standing| survey.note_failure(pod, standing, None, setting, policy)),
                 Life::Succeeded | Life::Terminating => {}

@@ -205,13 +205,10 @@ impl<'a> Leader<'a> {
         }
     }
 
-    fn cluster_injectors(&self) -> impl Iterator<Item = &Injector> {
-        self.injectors.get("").into_iter().flatten().filter_map(|state| state.in_force.as_deref())
-    }
-
     fn take_in_fleet(&mut self, nodes_changed: bool, mut changed_secrets: BTreeSet<String>) {
         if nodes_changed
-            && self.cluster_injectors().any(|injector| !injector.spec.node_labels.is_empty())
+            && cluster_injectors(&self.injectors)
+                .any(|injector| !injector.spec.node_labels.is_empty())
         {
             self.stale.extend(self.surveys.keys().cloned());
         }
@@ -296,13 +293,7 @@ impl<'a> Leader<'a> {
         let surveyed = self.has_surveyed && self.stale.is_empty();
         let served = self.served(now);
         if let (Some(rules), Some(main)) = (rules, &self.registration) {
-            let in_force: Vec<_> = self
-                .injectors
-                .get("")
-                .into_iter()
-                .flatten()
-                .filter_map(|state| state.in_force.as_deref())
-                .collect();
+            let in_force: Vec<_> = cluster_injectors(&self.injectors).collect();
             let entries = self.entries.run(self.replica, &in_force, main).await;
             let round = Round {
                 entries: &entries,
@@ -321,10 +312,11 @@ impl<'a> Leader<'a> {
             if self.secrets.is_synced() {
                 self.copier.run(self.replica, self.secrets, &self.surveys).await;
             }
-            // Until the first probe is back, `Ready` is only the last leader's word.
+
             let (versions, changed) = self.latest_change;
             let caught_up = served.iter().zip(versions).all(|(&served, version)| served >= version)
                 || changed.elapsed() > CATCHING_UP;
+            // Until the first probe is back, `Ready` is only the last leader's word.
             if self.reach != Reach::Unknown && caught_up {
                 for (workload, result) in
                     self.restarts.run(client, self.surveys.values(), settings.max_concurrent).await
@@ -361,6 +353,10 @@ impl<'a> Leader<'a> {
         }
         queues.iter().any(|&(_, depth)| depth > 0)
     }
+}
+
+fn cluster_injectors(injectors: &Injectors) -> impl Iterator<Item = &Injector> {
+    injectors.get("").into_iter().flatten().filter_map(|state| state.in_force.as_deref())
 }
 
 /// Whether pods and workloads stand alike under both versions of an injector. Its counts do not matter.

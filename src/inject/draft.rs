@@ -203,7 +203,9 @@ impl Draft {
         let mut listed = before.clone();
         edit(&mut listed);
         if listed == before {
-        } else if listed.is_empty() {
+            return;
+        }
+        if listed.is_empty() {
             self.annotations.remove(SAFE_TO_EVICT);
         } else {
             self.annotations.insert(SAFE_TO_EVICT.to_owned(), listed.join(","));

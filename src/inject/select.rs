@@ -10,7 +10,6 @@ use super::subject::Subject;
 use crate::api::keys;
 use crate::api::selector::Unmet;
 
-const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const MESH_PROXIES: [&str; 7] = [
     "istio-proxy",
     "linkerd-proxy",
@@ -66,7 +65,7 @@ pub fn select<'a>(
             .or_else(|| spec.selector.unmet(|key| pod.labels.get(key)).map(Miss::Selector))
             .or_else(|| spec.annotation_selector.unmet(annotation).map(Miss::AnnotationSelector));
     unmet.map_or(Ok(()), Err)?;
-    unless(pod.annotations.get(MIRROR).is_some(), Miss::MirrorPod)?;
+    unless(pod.annotations.get(keys::MIRROR).is_some(), Miss::MirrorPod)?;
     if required {
         return Ok(());
     }
